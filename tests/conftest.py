@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+import fedsuite
+
+fedsuite.configure()
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real records, which is not part of the repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("real records are not beside this checkout (../shared/data)")
+    return folder
