@@ -1,0 +1,194 @@
+"""Shuffle, repeat, take, convert and batch, for every kind of data.
+
+A kind of data supplies only its conversion. That one conversion serves both readers: `tf.data`,
+for whoever iterates a dataset, and the engine, which indexes a client's arrays.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..datasets import ClientDataset, RecordDataset, take_rows
+from .client_spec import ClientSpec
+
+_RECORDS_PER_ENCODING = 256
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pipeline:
+    """A function from a dataset of raw records to a dataset of `(x, y)` batches.
+
+    Attributes:
+        spec: Epochs, batch size and limit.
+        default_shuffle_buffer_size: Used where `spec` gives none.
+        encode: Many records to their rows: a nest of dense or ragged tensors. It holds what is
+            worth doing once for all epochs, such as tokenising, and draws nothing at random.
+        finish: A batch of rows and a stateless seed to `(x, y)`. A `tf.SparseTensor` in the
+            result (repeated indices add up) is dense to `tf.data` and stays sparse in the engine.
+        rows_per_record: Many records to how many rows `encode` makes of each, if not one.
+        debug_seed: Fixes the order to that of `tf.data`'s shuffle with this seed.
+        num_parallel_calls: For `tf.data`'s `map`.
+    """
+
+    spec: ClientSpec
+    default_shuffle_buffer_size: int
+    encode: Callable[[Any], Any]
+    finish: Callable[[Any, tf.Tensor], Any] = lambda rows, seed: rows
+    rows_per_record: Callable[[Any], tf.Tensor] | None = None
+    debug_seed: int | None = None
+    num_parallel_calls: int | None = tf.data.AUTOTUNE
+    _encoders: dict[str, _Encoder] = dataclasses.field(default_factory=dict, init=False, repr=False)
+
+    def __call__(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        if isinstance(dataset, RecordDataset):
+            return BatchDataset(dataset, self)
+        return self.stream(dataset)
+
+    @property
+    def shuffle_buffer_size(self) -> int:
+        return self.spec.shuffle_buffer_size or self.default_shuffle_buffer_size
+
+    def stream(self, records: tf.data.Dataset) -> tf.data.Dataset:
+        """The pipeline as `tf.data` operations."""
+        parallel = {"num_parallel_calls": self.num_parallel_calls, "deterministic": True}
+        records = self._schedule(records)
+        if self.rows_per_record is None:
+            rows = records.batch(self.spec.batch_size).map(_packed(self.encode), **parallel)
+        else:
+            rows = records.batch(_RECORDS_PER_ENCODING).map(_packed(self.encode), **parallel)
+            rows = rows.unbatch().batch(self.spec.batch_size)
+        seeds = tf.data.Dataset.random(self.debug_seed, rerandomize_each_iteration=True).batch(2)
+        return tf.data.Dataset.zip((rows, seeds)).map(
+            lambda batch, seed: densify(self.finish(batch, tf.ensure_shape(seed, [2]))), **parallel
+        )
+
+    def _schedule(self, records: tf.data.Dataset) -> tf.data.Dataset:
+        if self.shuffle_buffer_size > 1:
+            records = records.shuffle(self.shuffle_buffer_size, seed=self.debug_seed)
+        records = records.repeat(self.spec.num_epochs)
+        return records if self.spec.max_elements is None else records.take(self.spec.max_elements)
+
+    def num_records_used(self, count: int) -> int:
+        total = count * self.spec.num_epochs
+        return min(total, self.spec.max_elements or total)
+
+    def order(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions of the records a client of `count` uses, as `stream` would visit them."""
+        used = self.num_records_used(count)
+        if used == 0:
+            return np.zeros(0, np.int64)
+        if self.debug_seed is not None:
+            return next(iter(self._schedule(tf.data.Dataset.range(count)).batch(used))).numpy()
+        epochs = [_shuffled(count, self.shuffle_buffer_size, rng) for _ in range(-(-used // count))]
+        return np.concatenate(epochs)[:used]
+
+    def encoder(self, record_spec: Any) -> _Encoder:
+        key = repr(record_spec)
+        if key not in self._encoders:
+            self._encoders[key] = _Encoder(self, record_spec)
+        return self._encoders[key]
+
+
+class _Encoder:
+    """A pipeline's conversion, traced once for one type of record."""
+
+    def __init__(self, pipeline: Pipeline, record_spec: Any) -> None:
+        self._specs = [
+            tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in tf.nest.flatten(record_spec)
+        ]
+
+        def trace(function: Callable[[Any], Any]) -> Any:
+            def flat(*columns: tf.Tensor) -> Any:
+                return function(tf.nest.pack_sequence_as(record_spec, columns))
+
+            return tf.function(flat).get_concrete_function(*self._specs)
+
+        self._encode = trace(pipeline.encode)
+        self._count: Any = pipeline.rows_per_record and trace(pipeline.rows_per_record)
+        self.row_spec = tf.nest.map_structure(
+            tf.type_spec_from_value, self._encode.structured_outputs
+        )
+        finish = tf.function(lambda rows, seed: densify(pipeline.finish(rows, seed)))
+        batch = finish.get_concrete_function(self.row_spec, tf.TensorSpec([2], tf.int64))
+        self.batch_spec = tf.nest.map_structure(tf.type_spec_from_value, batch.structured_outputs)
+
+    def rows(self, columns: Any) -> Any:
+        return self._encode(*self._tensors(columns))
+
+    def rows_per_record(self, columns: Any) -> np.ndarray:
+        return self._count(*self._tensors(columns)).numpy()
+
+    def _tensors(self, columns: Any) -> list[tf.Tensor]:
+        pairs = zip(tf.nest.flatten(columns), self._specs, strict=True)
+        return [tf.constant(column, spec.dtype) for column, spec in pairs]
+
+
+class BatchDataset(ClientDataset):
+    """Records and the pipeline that batches them, kept apart for the engine."""
+
+    def __init__(self, records: RecordDataset, pipeline: Pipeline) -> None:
+        self.records = records
+        self.pipeline = pipeline
+        self.encoder = pipeline.encoder(records.element_spec)
+        build = functools.partial(pipeline.stream, records)
+        super().__init__(records.client_id, self.encoder.batch_spec, build)
+
+    def estimate_rows(self, *, may_read: bool) -> float:
+        """The rows a round will process. Text has to be read to know how many rows it makes."""
+        used = self.pipeline.num_records_used(self.records.count)
+        if used and may_read and self.pipeline.rows_per_record is not None:
+            return used * float(np.mean(self.encoder.rows_per_record(self.records.read())))
+        return used
+
+    def rows_and_order(self, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+        """The encoded rows, and the positions in them that make up the batches, end to end."""
+        columns = self.records.read()
+        order = self.pipeline.order(self.records.count, rng)
+        if len(order) < self.records.count:
+            used, order = np.unique(order, return_inverse=True)
+            columns = take_rows(columns, used)
+        if self.pipeline.rows_per_record is not None:
+            counts = self.encoder.rows_per_record(columns)
+            order = _ranges(np.cumsum(counts)[order] - counts[order], counts[order])
+        return self.encoder.rows(columns), order
+
+
+def densify(batch: Any) -> Any:
+    """Replaces each `tf.SparseTensor` by a dense one, adding up repeated indices."""
+
+    def dense(value: Any) -> tf.Tensor:
+        if not isinstance(value, tf.SparseTensor):
+            return value
+        scattered = tf.scatter_nd(value.indices, value.values, value.dense_shape)
+        return tf.ensure_shape(scattered, value.shape)
+
+    return tf.nest.map_structure(dense, batch)
+
+
+def _packed(function: Callable[[Any], Any]) -> Callable[..., Any]:
+    """Undoes `map`'s habit of passing a tuple as separate arguments."""
+    return lambda *parts: function(parts[0] if len(parts) == 1 else parts)
+
+
+def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`range(start, start + length)` for each pair, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def _shuffled(count: int, buffer_size: int, rng: np.random.Generator) -> np.ndarray:
+    """`range(count)` after a shuffle buffer: each output is drawn from the next `buffer_size`."""
+    if buffer_size == 1:
+        return np.arange(count)
+    buffer = list(range(min(count, buffer_size)))
+    drawn = []
+    slots = rng.integers(len(buffer), size=count - len(buffer)).tolist()
+    for incoming, slot in enumerate(slots, start=len(buffer)):
+        drawn.append(buffer[slot])
+        buffer[slot] = incoming
+    return np.concatenate([np.array(drawn, np.int64), rng.permutation(buffer)])

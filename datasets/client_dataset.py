@@ -1,0 +1,123 @@
+"""Datasets that know whose they are, and that cost nothing until they are read.
+
+Building a `tf.data` pipeline in Python takes longer than training a small model on one client.
+These are real `tf.data.Dataset`s, but the pipeline is built only if somebody iterates or
+transforms them: the engine reads their arrays directly.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+Columns = Any
+"""A nest of NumPy arrays with a record along axis 0. Text is an object array of `bytes`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """Records whose number is known without reading them. `read` may run on any thread."""
+
+    count: int
+    read: Callable[[], Columns]
+
+    def slice(self, start: int, stop: int) -> Records:
+        return Records(stop - start, lambda: take_rows(self.read(), slice(start, stop)))
+
+
+def take_rows(columns: Columns, rows: slice | np.ndarray) -> Columns:
+    return tf.nest.map_structure(lambda column: column[rows], columns)
+
+
+class ClientDataset(tf.data.Dataset):
+    """The dataset that `build` returns, labelled with a client's id (None if it pools many)."""
+
+    def __init__(
+        self, client_id: str | None, element_spec: Any, build: Callable[[], tf.data.Dataset]
+    ) -> None:
+        self.client_id = client_id
+        self._element_spec = element_spec
+        self._build = build
+        with tf.init_scope():
+            super().__init__(None)  # pyright: ignore[reportCallIssue]
+
+    @property
+    def element_spec(self) -> Any:
+        return self._element_spec
+
+    def _inputs(self) -> list[tf.data.Dataset]:
+        return []
+
+    @functools.cached_property
+    def _dataset(self) -> tf.data.Dataset:
+        # Outside any function being traced, since the result outlives it.
+        with tf.init_scope():
+            return self._build()
+
+    @property
+    def _variant_tensor(self) -> tf.Tensor:
+        return self._dataset._variant_tensor
+
+
+def with_client_id(client_id: str, dataset: tf.data.Dataset) -> ClientDataset:
+    """Labels any dataset, so that its client keeps its memory and its random draws."""
+    if isinstance(dataset, ClientDataset) and dataset.client_id == client_id:
+        return dataset
+    return ClientDataset(client_id, dataset.element_spec, lambda: dataset)
+
+
+class RecordDataset(ClientDataset):
+    """Raw records that can be read as arrays: one client's, or many clients' end to end."""
+
+    def __init__(self, client_id: str | None, element_spec: Any, parts: Sequence[Records]) -> None:
+        super().__init__(client_id, element_spec, functools.partial(_stream, element_spec, parts))
+        self.parts = parts
+        self.count = sum(part.count for part in parts)
+
+    def read(self) -> Columns:
+        blocks = [part.read() for part in self.parts]
+        if len(blocks) == 1:
+            return blocks[0]
+        return tf.nest.map_structure(lambda *columns: np.concatenate(columns), *blocks)
+
+    def split(self, size: int) -> list[RecordDataset]:
+        """Cuts the records into consecutive datasets of `size`, reading none of them."""
+        pieces: list[list[Records]] = []
+        room = 0
+        for part in self.parts:
+            start = 0
+            while start < part.count:
+                if room == 0:
+                    pieces.append([])
+                    room = size
+                stop = min(part.count, start + room)
+                pieces[-1].append(part.slice(start, stop))
+                room -= stop - start
+                start = stop
+        return [RecordDataset(None, self.element_spec, piece) for piece in pieces]
+
+
+def _stream(element_spec: Any, parts: Sequence[Records]) -> tf.data.Dataset:
+    specs = tf.nest.flatten(element_spec)
+
+    def read(index: int) -> list[tf.Tensor]:
+        columns = tf.nest.flatten(parts[index].read())
+        return [tf.constant(c, spec.dtype) for c, spec in zip(columns, specs, strict=True)]
+
+    def slices(columns: Sequence[tf.Tensor]) -> tf.data.Dataset:
+        return tf.data.Dataset.from_tensor_slices(tf.nest.pack_sequence_as(element_spec, columns))
+
+    if len(parts) == 1:
+        return slices(read(0))
+    blocks = tf.data.Dataset.from_generator(
+        lambda: (tuple(read(index)) for index in range(len(parts))),
+        output_signature=tuple(tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in specs),
+    )
+    count = sum(part.count for part in parts)
+    records = blocks.flat_map(lambda *columns: slices(columns))
+    return records.apply(tf.data.experimental.assert_cardinality(count))
