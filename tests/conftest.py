@@ -4,7 +4,7 @@ import pytest
 
 import fedsuite
 
-fedsuite.configure()
+fedsuite.configure(logical_cpus=4)
 
 
 @pytest.fixture(scope="session")
