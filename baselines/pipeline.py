@@ -54,6 +54,13 @@ class Pipeline:
     def shuffle_buffer_size(self) -> int:
         return self.spec.shuffle_buffer_size or self.default_shuffle_buffer_size
 
+    @property
+    def keeps_records_in_place(self) -> bool:
+        """Whether row `i` of the batches is always made from record `i`, for every record."""
+        spec = self.spec
+        in_order = (spec.num_epochs, spec.max_elements, self.shuffle_buffer_size) == (1, None, 1)
+        return in_order and self.rows_per_record is None
+
     def stream(self, records: tf.data.Dataset) -> tf.data.Dataset:
         """The pipeline as `tf.data` operations."""
         parallel = {"num_parallel_calls": self.num_parallel_calls, "deterministic": True}

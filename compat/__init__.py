@@ -1,0 +1,8 @@
+"""TensorFlow Federated's paths: `from fedsuite import compat as tff`.
+
+Nothing is implemented here. Each module only lists what TFF keeps under that name.
+"""
+
+from . import aggregators, learning, simulation
+
+__all__ = ["aggregators", "learning", "simulation"]

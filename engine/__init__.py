@@ -1,0 +1,46 @@
+"""Runs a round's clients on devices, fast. It knows no algorithm and no task.
+
+`Runner` takes a `ClientProgram` and a cohort of `Job`s to their `Totals`: on threads (`lanes`),
+or as one XLA program of fixed shape (`accelerators`).
+"""
+
+from .pooled import as_cohorts
+from .program import Batch, ClientPass, ClientProgram, Gradient, Job, PassResult, Report
+from .pure_model import PureModel
+from .runner import Runner, Totals
+from .seeds import (
+    SEED_SPEC,
+    derive_seed,
+    fold_seed,
+    numpy_generator,
+    random_bits,
+    random_uniform,
+    seeded_initializers,
+)
+from .tracing import Traced, add, as_tensors, specs_of, zeros
+
+__all__ = [
+    "SEED_SPEC",
+    "Batch",
+    "ClientPass",
+    "ClientProgram",
+    "Gradient",
+    "Job",
+    "PassResult",
+    "PureModel",
+    "Report",
+    "Runner",
+    "Totals",
+    "Traced",
+    "add",
+    "as_cohorts",
+    "as_tensors",
+    "derive_seed",
+    "fold_seed",
+    "numpy_generator",
+    "random_bits",
+    "random_uniform",
+    "seeded_initializers",
+    "specs_of",
+    "zeros",
+]

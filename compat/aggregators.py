@@ -1,0 +1,5 @@
+"""`tff.aggregators`."""
+
+from ..learning.aggregators import MeanFactory, UnweightedMeanFactory
+
+__all__ = ["MeanFactory", "UnweightedMeanFactory"]

@@ -1,0 +1,45 @@
+"""What a kernel is: replacements for methods of a model's layers, losses or metrics."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ...models import KerasModel
+
+
+class Call(NamedTuple):
+    """The forward pass that is about to be traced."""
+
+    model: KerasModel
+    labels: Any
+    row_weights: tf.Tensor | None
+    training: bool
+    compiled: bool
+
+    def layers(self, kind: type) -> list[Any]:
+        """The model's layers of exactly this class, at any depth: a subclass may differ."""
+        return [layer for layer in self.model.keras_model._flatten_layers() if type(layer) is kind]
+
+
+class Patch(NamedTuple):
+    """While tracing, `target.method` is `replacement`. Only that one object is touched."""
+
+    target: Any
+    method: str
+    replacement: Callable[..., Any]
+
+
+Kernel = Callable[[Call], Iterable[Patch]]
+
+
+@contextlib.contextmanager
+def patched(patches: Iterable[Patch]) -> Iterator[None]:
+    """Applies the patches for a while. Of two for the same method, the first wins."""
+    with contextlib.ExitStack() as undo:
+        for target, method, replacement in patches:
+            if method not in vars(target):
+                vars(target)[method] = replacement
+                undo.callback(vars(target).pop, method)
+        yield

@@ -1,0 +1,94 @@
+"""The CPU path: a thread for each lane, each calling one graph that runs a whole client."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ..mesh import Placement
+from ..models import ModelWeights
+from .client_graph import ClientInputs, ClientOutputs
+from .feeds import POSITIONS
+from .program import PassResult
+from .round_work import RoundSpecs, RoundWork, blaming, deal
+from .tracing import Traced, add
+
+
+class Lanes:
+    """Runs rounds of one client graph. Each lane adds up its own clients, in a fixed order."""
+
+    def __init__(self, specs: RoundSpecs, placement: Placement) -> None:
+        self._graph = graph = specs.graph
+        self._devices = placement.lanes
+        self._threads = concurrent.futures.ThreadPoolExecutor(len(self._devices), "fedsuite-lane")
+        self._nothing = specs.nothing
+        feeds = [(reader.array_specs, POSITIONS) for reader in graph.readers]
+        row_ids = [POSITIONS for _ in graph.fetched]
+        self._client = Traced(self._trace_client, *specs.arguments, feeds, row_ids, specs.nothing)
+        self._add = Traced(add, specs.nothing, specs.nothing)
+
+    def _trace_client(
+        self,
+        weights: ModelWeights,
+        shared: Any,
+        inputs: ClientInputs,
+        feeds: Sequence[Any],
+        row_ids: Sequence[tf.Tensor],
+        total: Any,
+    ) -> ClientOutputs:
+        graph = self._graph
+        client = graph.client(weights, shared, inputs)
+
+        def run_pass(index: int, first: PassResult) -> PassResult:
+            arrays, positions = feeds[index]
+
+            def step(count: tf.Tensor, result: PassResult) -> tuple[tf.Tensor, PassResult]:
+                data = graph.read(index, arrays, positions[count], inputs.seed, row_ids)
+                return count + 1, graph.step(index, client, result, data, inputs.seed)
+
+            return tf.while_loop(
+                lambda count, _: count < tf.size(positions), step, (0, first), parallel_iterations=1
+            )[1]
+
+        results: list[PassResult] = []
+        for index in range(len(feeds)):
+            results.append(run_pass(index, graph.start(index, client, results)))
+        outputs = graph.finish(client, results)
+        return outputs._replace(summed=add(outputs.summed, total))
+
+    def run(self, work: RoundWork) -> Any:
+        """The sum over the round's usable clients."""
+        stop = threading.Event()
+        hands = zip(self._devices, deal(work.costs, len(self._devices)), strict=True)
+        lanes = [
+            self._threads.submit(self._run_lane, work, device, ranks, stop)
+            for device, ranks in hands
+            if ranks
+        ]
+        try:
+            concurrent.futures.wait(lanes, return_when=concurrent.futures.FIRST_EXCEPTION)
+        finally:
+            stop.set()
+            concurrent.futures.wait(lanes)
+        return functools.reduce(self._add, [lane.result() for lane in lanes])
+
+    def _run_lane(
+        self, work: RoundWork, device: str, ranks: Sequence[int], stop: threading.Event
+    ) -> Any:
+        total = self._nothing
+        for rank in ranks:
+            if stop.is_set():
+                break
+            inputs, feeds, row_ids = work.load(rank)
+            arrays = [(feed.arrays, feed.positions) for feed in feeds]
+            with tf.device(device), blaming(work.jobs[rank]):
+                outputs = self._client(work.weights, work.shared, inputs, arrays, row_ids, total)
+            if outputs.usable:
+                total = outputs.summed
+            work.hand_in(rank, row_ids, outputs)
+        return total

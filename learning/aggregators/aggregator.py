@@ -1,0 +1,96 @@
+"""What an aggregator is: `encode` on each client, a sum or a stack, and `decode` on the server."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ..vectors import Vector
+
+Specs = Sequence[tf.TensorSpec]
+
+
+class Contribution(NamedTuple):
+    """One client's message, on its way into an aggregator.
+
+    Attributes:
+        value: The message.
+        weight: The client's weight; unweighted aggregators ignore it.
+        memory: What `encode` left with this client the last time.
+        seed: For this client's draws.
+        shared_seed: The same on all clients and the server this round. It is no secret.
+    """
+
+    value: Vector
+    weight: tf.Tensor
+    memory: Any
+    seed: tf.Tensor
+    shared_seed: tf.Tensor
+
+
+class Encoded(NamedTuple):
+    """What a client sends: a list of tensors and a nest of small `extras`; and what it keeps."""
+
+    value: Vector
+    extras: Any = ()
+    memory: Any = ()
+
+
+class Received(NamedTuple):
+    """The usable clients' `Encoded` values and extras, summed, or stacked along a new axis 0.
+
+    `specs` are the types of the message before encoding.
+    """
+
+    value: Vector
+    extras: Any
+    specs: Specs
+    shared_seed: tf.Tensor
+
+
+class Decoded(NamedTuple):
+    """The aggregate, the aggregator's next state, and its metrics."""
+
+    value: Vector
+    state: Any = ()
+    metrics: Any = ()
+
+
+def dense_bytes(specs: Any) -> int:
+    return sum(math.prod(spec.shape) * spec.dtype.size for spec in tf.nest.flatten(specs))
+
+
+@dataclasses.dataclass(frozen=True)
+class Aggregator:
+    """Combines one message from each client. Aggregators chain by wrapping an inner one.
+
+    Attributes:
+        encode: `(state, contribution)`, traced, on each client.
+        decode: `(state, received)`, traced, once a round.
+        init: The message's types to the first state.
+        init_memory: The message's types to a client's first memory.
+        weighted: Whether it uses the clients' weights.
+        stacks: Whether `decode` needs every client's value, and not only their sum.
+        keeps_zero_rows: `encode` keeps each tensor in its place, whatever its number of rows, and
+            rows of zeros stay zero and change nothing else. Clients may then send only the rows
+            they touched.
+        private: It gives a privacy guarantee, so it must be the only way to the model, and its
+            result is applied even in a round without clients.
+        wire_bytes: The message's types to the bytes that one client would upload.
+        report: The state after a round to further top-level metrics; plain Python, not traced.
+    """
+
+    encode: Callable[[Any, Contribution], Encoded]
+    decode: Callable[[Any, Received], Decoded]
+    init: Callable[[Specs], Any] = lambda specs: ()
+    init_memory: Callable[[Specs], Any] = lambda specs: ()
+    weighted: bool = True
+    stacks: bool = False
+    keeps_zero_rows: bool = False
+    private: bool = False
+    wire_bytes: Callable[[Specs], int] = dense_bytes
+    report: Callable[[Any], Mapping[str, Any]] = lambda state: {}

@@ -1,0 +1,75 @@
+"""FedAvg (McMahan et al., 2017), with a server optimizer (Reddi et al., 2021)."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from ...engine import PassResult, specs_of
+from ...models import ModelWeights
+from .. import vectors
+from ..aggregators import Aggregator
+from ..algorithm import Algorithm, Client, ClientOutput, ClientWeighting, Server
+from ..optimizers import Optimizer, build_sgdm, checked
+from ..passes import local_training
+from ..process import LearningProcess, ProcessOptions, build_process
+from ..setup import ModelFn
+from .arguments import unweighted, weighted
+
+
+def fed_avg(
+    client_optimizer: Optimizer,
+    server_optimizer: Optimizer | None,
+    aggregator: Aggregator,
+    weighting: ClientWeighting = ClientWeighting.NUM_EXAMPLES,
+) -> Algorithm:
+    """Each client trains from the server's weights and sends `start - end`.
+
+    The server optimizer takes the aggregate as its gradient. The default, SGD at rate 1, moves
+    the model to the mean of the clients' models.
+    """
+    on_server = checked(server_optimizer or build_sgdm(1.0))
+
+    def init(weights: ModelWeights) -> tuple[Any, Any]:
+        specs = specs_of(weights.trainable)
+        hparams = client_optimizer.get_hparams(client_optimizer.initialize(specs))
+        return hparams, on_server.initialize(specs)
+
+    def finish(client: Client, trained: PassResult) -> ClientOutput:
+        end = trained.state.weights
+        messages = {"update": vectors.subtract(client.weights.trainable, end.trainable)}
+        return ClientOutput(messages, weighting.of(trained), {"train": trained}, end.non_trainable)
+
+    def update(server: Server, mean: Mapping[str, vectors.Vector]) -> Server:
+        state, weights = on_server.next(server.finalizer, server.weights.trainable, mean["update"])
+        return server._replace(weights=server.weights._replace(trainable=weights), finalizer=state)
+
+    passes = [local_training(checked(client_optimizer))]
+    sparse = client_optimizer.keeps_untouched_rows
+    return Algorithm(init, passes, finish, {"update": aggregator}, update, row_sparse=sparse)
+
+
+def build_weighted_fed_avg(
+    model_fn: ModelFn,
+    client_optimizer_fn: Optimizer,
+    server_optimizer_fn: Optimizer | None = None,
+    *,
+    client_weighting: ClientWeighting = ClientWeighting.NUM_EXAMPLES,
+    model_aggregator: Aggregator | None = None,
+    **options: Unpack[ProcessOptions],
+) -> LearningProcess:
+    """`fed_avg`, with clients weighted by the rows they processed."""
+    aggregator = weighted(model_aggregator)
+    algorithm = fed_avg(client_optimizer_fn, server_optimizer_fn, aggregator, client_weighting)
+    return build_process(model_fn, algorithm, **options)
+
+
+def build_unweighted_fed_avg(
+    model_fn: ModelFn,
+    client_optimizer_fn: Optimizer,
+    server_optimizer_fn: Optimizer | None = None,
+    *,
+    model_aggregator: Aggregator | None = None,
+    **options: Unpack[ProcessOptions],
+) -> LearningProcess:
+    """`fed_avg`, with every client counting the same."""
+    algorithm = fed_avg(client_optimizer_fn, server_optimizer_fn, unweighted(model_aggregator))
+    return build_process(model_fn, algorithm, **options)
