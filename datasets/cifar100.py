@@ -1,0 +1,60 @@
+"""Federated CIFAR-100: photographs dealt to clients with skewed labels (Reddi et al., 2021).
+
+A record has a `coarse_label` (0-19), a 32x32 RGB `image` and a `label` (0-99).
+"""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from . import official, synthesis, synthetic_images
+from .cache_folder import PathLike
+from .client_data import ClientData
+from .federated_data import FederatedData
+from .schema import Field, Schema
+from .synthesis import DEFAULT_NUM_CLIENTS, Layout, Split
+
+SCHEMA = Schema(
+    "CIFAR-100",
+    {
+        "coarse_label": Field(tf.int64, bounds=(0, 19)),
+        "image": Field(tf.uint8, (32, 32, 3), bounds=(0, 255)),
+        "label": Field(tf.int64, bounds=(0, 99)),
+    },
+)
+_LAYOUT = Layout(
+    {"train": Split("client", 100), "test": Split("test", 100, share_of_clients=0.2)},
+    spread=0,
+    ceiling=1,
+)
+
+
+def load_data(cache_dir: PathLike | None = None) -> tuple[ClientData, ClientData]:
+    """The official train and test data. Clients with the same id in both are unrelated."""
+    data = load(official.OFFICIAL, cache_dir=cache_dir)
+    return data.train, data.test
+
+
+def get_synthetic() -> ClientData:
+    """Two clients of five images."""
+    return synthetic(2, mean_examples=5).train
+
+
+def load(source: PathLike, *, cache_dir: PathLike | None = None) -> FederatedData:
+    """Reads `"official"`, a file in its layout, or a folder with one."""
+    database = official.open_database(source, "cifar100", cache_dir)
+    return database.federated_data(SCHEMA, train="train", test="test")
+
+
+def synthetic(
+    num_clients: int = DEFAULT_NUM_CLIENTS, *, seed: int = 0, mean_examples: float | None = None
+) -> FederatedData:
+    """Coloured textures. The test split has a fifth as many clients, none of them in train."""
+    return synthesis.generate(
+        SCHEMA,
+        _LAYOUT,
+        synthetic_images.photographs,
+        num_clients=num_clients,
+        seed=seed,
+        mean_examples=mean_examples,
+    )

@@ -1,0 +1,65 @@
+"""`FederatedData`: everything a task needs from a source of data."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .client_data import ClientData, RecordClientData
+from .client_dataset import Columns
+from .in_memory import held_records
+from .schema import Schema
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FederatedData:
+    """The splits of one dataset, and what is known about them.
+
+    Attributes:
+        words: The word vocabulary, most frequent first, if the data has one.
+        tags: The tag vocabulary, likewise.
+        description: What the data is and where it came from, for the screen.
+        fingerprint: A hash that depends on the data, and not on where or how it is packed.
+    """
+
+    train: ClientData
+    test: ClientData
+    validation: ClientData | None = None
+    words: Sequence[str] = dataclasses.field(default=(), repr=False)
+    tags: Sequence[str] = dataclasses.field(default=(), repr=False)
+    description: str
+    is_synthetic: bool
+    fingerprint: str
+
+
+def fingerprint_of(*parts: object) -> str:
+    """A hash of arrays, and of numbers, text and lists of them."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(ascii([part.tolist() if isinstance(part, np.ndarray) else part]).encode())
+    return digest.hexdigest()[:32]
+
+
+def from_columns(
+    schema: Schema, train: Mapping[str, Columns], test: Mapping[str, Columns], description: str
+) -> FederatedData:
+    """Data held in memory, with its clients in the order of their ids."""
+    splits, hashed = [], []
+    for clients in (train, test):
+        ids = sorted(clients)
+        splits.append(RecordClientData(ids, schema.element_spec, held_records(clients)))
+        hashed += [ids, *(column for name in ids for column in clients[name].values())]
+    return FederatedData(
+        train=splits[0],
+        test=splits[1],
+        description=description,
+        is_synthetic=False,
+        fingerprint=fingerprint_of(*hashed),
+    )
