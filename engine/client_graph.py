@@ -74,8 +74,7 @@ class ClientGraph:
         return self.program.make_client(weights, shared, inputs.own, seed)
 
     def start(self, index: int, client: Any, earlier: Sequence[PassResult]) -> PassResult:
-        state = self.program.passes[index].start(client, *earlier)
-        return as_tensors(PassResult(state, self.model.no_metrics(), 0.0, 0.0))
+        return PassResult.first(self.program.passes[index].start(client, *earlier), self.model)
 
     def read(
         self, index: int, arrays: Any, position: tf.Tensor, seed: tf.Tensor, row_ids: Sequence[Any]

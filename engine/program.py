@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..models import ModelWeights
 from .pure_model import BatchData, Outputs, PureModel
+from .tracing import as_tensors
 
 
 class Gradient(NamedTuple):
@@ -56,7 +57,9 @@ class Batch:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trainable)
             outputs = self.evaluate(weights, training=True)
-        values = tape.gradient(outputs.loss, trainable, unconnected_gradients="zero")
+        values = tape.gradient(
+            outputs.loss, trainable, unconnected_gradients=tf.UnconnectedGradients.ZERO
+        )
         dense = [
             tf.ensure_shape(value, weight.shape)
             for value, weight in zip(values, trainable, strict=True)
@@ -71,6 +74,10 @@ class PassResult(NamedTuple):
     metrics: Any
     num_examples: tf.Tensor
     num_steps: tf.Tensor
+
+    @classmethod
+    def first(cls, state: Any, model: PureModel) -> PassResult:
+        return cls(as_tensors(state), model.no_metrics(), tf.constant(0.0), tf.constant(0.0))
 
 
 @dataclasses.dataclass(frozen=True)

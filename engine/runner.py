@@ -93,7 +93,8 @@ class Runner:
             for place in everyone:
                 if place in arrived:
                     take(place, arrived.pop(place))
-        return Totals(*summed, sorted(unusable))
+        sums, per_weight = summed
+        return Totals(sums, per_weight, sorted(unusable))
 
     def _readers(self, jobs: Sequence[Job]) -> tuple[Reader, ...]:
         """For each pass, the reader that all clients share, or else the one that reads anything."""

@@ -4,11 +4,12 @@ import contextlib
 import hashlib
 import random
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-SEED_SPEC = tf.TensorSpec([2], tf.int64)
+SEED_SPEC: Any = tf.TensorSpec([2], tf.int64)
 
 # Odd multipliers, so that folding loses no bit. Philox does the real mixing later.
 _OLD = np.array([6364136223846793005, 2862933555777941757], np.int64)

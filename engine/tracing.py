@@ -43,6 +43,8 @@ class Traced:
     lock. For a nest of weights that takes as long as a small client's training.
     """
 
+    output_specs: Any
+
     def __init__(self, function: Callable[..., Any], *specs: Any, **options: Any) -> None:
         self._specs = tf.nest.flatten(specs_of(specs), expand_composites=True)
 

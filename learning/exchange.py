@@ -16,7 +16,6 @@ from ..engine import (
     PureModel,
     Report,
     Traced,
-    as_tensors,
     fold_seed,
 )
 from ..models import ModelWeights
@@ -105,8 +104,7 @@ class Exchange:
     def _without_data(self, client: Client) -> tuple[Any, Any]:
         results: list[PassResult] = []
         for each in self._algorithm.passes:
-            state = each.start(client, *results)
-            results.append(as_tensors(PassResult(state, self._model.no_metrics(), 0.0, 0.0)))
+            results.append(PassResult.first(each.start(client, *results), self._model))
         return self._outgoing(client, self._algorithm.finish(client, *results))
 
     def _outgoing(self, client: Client, output: ClientOutput) -> tuple[dict[str, Any], list[Any]]:
@@ -176,7 +174,9 @@ class Exchange:
         decoded = {
             name: aggregator.decode(
                 shared.aggregators[name],
-                Received(*reduced[name], self.message_specs[name], fold_seed(shared.seed, number)),
+                Received._make(
+                    [*reduced[name], self.message_specs[name], fold_seed(shared.seed, number)]
+                ),
             )
             for number, (name, aggregator) in enumerate(self._aggregators.items())
         }
@@ -203,7 +203,7 @@ class Exchange:
 
     def encoded_specs(self, name: str, state: Any, memory: Any) -> Any:
         """The types of one client's `(value, extras)` for a message."""
-        weight = tf.TensorSpec([], tf.float32)
+        weight: Any = tf.TensorSpec([], tf.float32)
         contribution = Contribution(self.message_specs[name], weight, memory, SEED_SPEC, SEED_SPEC)
         value, extras, _ = Traced(self._aggregators[name].encode, state, contribution).output_specs
         return list(value), extras

@@ -15,7 +15,7 @@ def table_lookup(table: Table, rows: tf.Tensor, lookup: Any) -> Patch:
     def call(inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         if table.kind == "ids":
             return tf.cast(tf.gather(rows, tf.cast(lookup, tf.int32)), layer.compute_dtype)
-        multiply = (
+        multiply: Any = (
             tf.sparse.sparse_dense_matmul if isinstance(lookup, tf.SparseTensor) else tf.matmul
         )
         outputs = tf.cast(multiply(lookup, rows), layer.compute_dtype)

@@ -218,7 +218,7 @@ def test_bad_arguments_are_named():
     state = process.initialize()
     with pytest.raises(TypeError, match="one dataset for each client"):
         process.next(state, client)
-    with pytest.raises(TypeError, match="Client c0 .* preprocessed"):
+    with pytest.raises(TypeError, match=r"Client c0 .* preprocessed"):
         process.next(state, [client.records])
     with pytest.raises(ValueError, match="client #0 never ends"):
         process.next(state, [client.repeat()])
