@@ -1,6 +1,23 @@
 """What a task is made of: `ClientSpec`, `BaselineTask`, its datasets and its metrics."""
 
+from .baseline_task import BaselineTask
 from .client_spec import ClientSpec
+from .losses import SummedBinaryCrossentropy
+from .metrics import MaskedCategoricalAccuracy, NumTokensCounter, Precision, RecallAtK
 from .pipeline import BatchDataset, Pipeline, densify
+from .task_datasets import BaselineTaskDatasets, Split
 
-__all__ = ["BatchDataset", "ClientSpec", "Pipeline", "densify"]
+__all__ = [
+    "BaselineTask",
+    "BaselineTaskDatasets",
+    "BatchDataset",
+    "ClientSpec",
+    "MaskedCategoricalAccuracy",
+    "NumTokensCounter",
+    "Pipeline",
+    "Precision",
+    "RecallAtK",
+    "Split",
+    "SummedBinaryCrossentropy",
+    "densify",
+]

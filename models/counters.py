@@ -34,10 +34,10 @@ class NumExamplesCounter(Counter):
 
 
 class NumBatchesCounter(Counter):
-    """Counts batches."""
+    """Counts batches, leaving out one whose `sample_weight` is all zeros."""
 
     def __init__(self, name: str = "num_batches", dtype: Any = "int64") -> None:
         super().__init__(name, dtype)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        self.add(1)
+        self.add(1 if sample_weight is None else tf.math.count_nonzero(sample_weight) > 0)

@@ -163,7 +163,8 @@ def _unpadded(loss: keras.losses.Loss, y: Any, predictions: Any, rows: tf.Tensor
     values *= _per_row(tf.cast(rows, values.dtype), values.shape.rank)
     if loss.reduction == "sum":
         return tf.reduce_sum(values)
-    return tf.reduce_mean(values) / tf.cast(tf.reduce_mean(rows), values.dtype)
+    real_share = tf.cast(tf.reduce_mean(rows), values.dtype)
+    return tf.math.divide_no_nan(tf.reduce_mean(values), real_share)
 
 
 def _placeholder(spec: tf.TensorSpec) -> Any:
