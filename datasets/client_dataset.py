@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -84,6 +85,14 @@ class RecordDataset(ClientDataset):
         if len(blocks) == 1:
             return blocks[0]
         return tf.nest.map_structure(lambda *columns: np.concatenate(columns), *blocks)
+
+    def head(self, count: int) -> RecordDataset:
+        """At most the first `count` records, reading none of them."""
+        parts, room = [], count
+        for part in itertools.takewhile(lambda _: room > 0, self.parts):
+            parts.append(part if part.count <= room else part.slice(0, room))
+            room -= part.count
+        return RecordDataset(self.client_id, self.element_spec, parts)
 
     def split(self, size: int) -> list[RecordDataset]:
         """Cuts the records into consecutive datasets of `size`, reading none of them."""

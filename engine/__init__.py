@@ -4,6 +4,7 @@
 or as one XLA program of fixed shape (`accelerators`).
 """
 
+from .accelerators import clients_per_core
 from .pooled import as_cohorts
 from .program import Batch, ClientPass, ClientProgram, Gradient, Job, PassResult, Report
 from .pure_model import PureModel
@@ -17,6 +18,7 @@ from .seeds import (
     random_uniform,
     seeded_initializers,
 )
+from .tables import tables_of
 from .tracing import Traced, add, as_tensors, specs_of, zeros
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "add",
     "as_cohorts",
     "as_tensors",
+    "clients_per_core",
     "derive_seed",
     "fold_seed",
     "numpy_generator",
@@ -42,5 +45,6 @@ __all__ = [
     "random_uniform",
     "seeded_initializers",
     "specs_of",
+    "tables_of",
     "zeros",
 ]

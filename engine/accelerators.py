@@ -28,6 +28,11 @@ _FEWEST_TABLE_ROWS = 1024
 _PAST_EVERY_ID = np.iinfo(np.int64).max
 
 
+def clients_per_core(num_weights: int) -> int:
+    """How many clients a core trains side by side, unless the placement says."""
+    return min(_MOST_CLIENTS_PER_CORE, max(1, _WEIGHTS_PER_CORE // max(1, num_weights)))
+
+
 class Accelerators:
     """Runs rounds of one client graph on the replicas of a strategy."""
 
@@ -39,8 +44,7 @@ class Accelerators:
         self._strategy = strategy = placement.strategy or tf.distribute.get_strategy()
         self._num_cores = strategy.num_replicas_in_sync // placement.num_hosts
         size = sum(math.prod(weight.shape) for weight in specs.arguments[0].trainable)
-        fitting = min(_MOST_CLIENTS_PER_CORE, max(1, _WEIGHTS_PER_CORE // max(1, size)))
-        self._num_slots = placement.clients_per_core or fitting
+        self._num_slots = placement.clients_per_core or clients_per_core(size)
         self._shapes = functools.cache(functools.partial(_Shapes, specs))
         self._padding_checked = False
         self.program = replicated_program(graph, strategy)

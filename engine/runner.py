@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..mesh import Placement, Table, find_tables, gather_across_hosts, sum_across_hosts
+from ..mesh import Placement, gather_across_hosts, sum_across_hosts
 from ..models import KerasModel, ModelWeights
 from . import kernels
 from .accelerators import Accelerators
@@ -19,7 +19,8 @@ from .program import ClientProgram, Job
 from .pure_model import PureModel
 from .round_work import RoundSpecs, RoundWork, deal
 from .seeds import SEED_SPEC
-from .tracing import Traced, specs_of
+from .tables import lookup_tables
+from .tracing import specs_of
 
 _GRAPHS_KEPT = 8
 
@@ -122,7 +123,11 @@ class Runner:
 
     def _make_plan(self, readers: tuple[Reader, ...]) -> _Plan:
         compiled, fetches = self._placement.compiled, self._program.row_sparse
-        tables = self._tables(readers) if kernels.enabled() and (fetches or not compiled) else []
+        tables = (
+            lookup_tables(self._model, readers)
+            if kernels.enabled() and (fetches or not compiled)
+            else []
+        )
         model = PureModel(self._model, compiled, [t for t in tables if fetches or t.kind == "bag"])
         graph = ClientGraph(self._program, model, readers, fetches)
         weights = model.weight_specs
@@ -133,22 +138,6 @@ class Runner:
         weights = weights._replace(trainable=graph.without_tables(weights.trainable))
         specs = RoundSpecs(graph, weights, self._shared, ClientInputs(self._own, SEED_SPEC, rows))
         return _Plan(specs, self._placement)
-
-    def _tables(self, readers: Sequence[Reader]) -> list[Table]:
-        """The tables that only their own layer reads, and whose rows the data names."""
-        inputs = [Traced(reader.all_inputs, reader.array_specs).output_specs for reader in readers]
-        bags = [
-            index
-            for index, specs in enumerate(zip(*inputs, strict=True))
-            if all(isinstance(spec, tf.SparseTensorSpec) for spec in specs)
-        ]
-        specs = tf.nest.flatten(self._model.split(self._model.input_spec)[0])
-        return [
-            table
-            for table in find_tables(self._model.keras_model, bags)
-            if isinstance(specs[table.input_index], tf.TensorSpec)
-            and PureModel(self._model).reads_only_by_lookup(table)
-        ]
 
 
 class _Plan:

@@ -1,16 +1,20 @@
 """The one place that changes process-wide settings."""
 
+import contextlib
+import importlib
 import os
+import sys
+from collections.abc import Iterator
 
 
-def configure(*, threads_per_lane: int = 1, logical_cpus: int = 1, quiet: bool = True) -> None:
+def configure(*, threads_per_op: int = 1, logical_cpus: int = 1, quiet: bool = True) -> None:
     """Tunes TensorFlow for simulation. Optional; call it before importing TensorFlow.
 
     Environment variables that are already set are left as they are.
 
     Args:
-        threads_per_lane: Threads one operation may use. One is fastest when every core has a
-            client of its own; raise it when there are more cores than clients a round.
+        threads_per_op: Threads that one operation may use. One is fastest when every core has a
+            client of its own; raise it when there are many more cores than clients a round.
         logical_cpus: Splits the CPU into this many devices, to try a mesh without one.
         quiet: Hides TensorFlow's own log lines.
 
@@ -20,12 +24,26 @@ def configure(*, threads_per_lane: int = 1, logical_cpus: int = 1, quiet: bool =
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if quiet:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    import tensorflow as tf
+    with _stderr_discarded() if quiet else contextlib.nullcontext():
+        import tensorflow as tf
 
-    tf.config.threading.set_intra_op_parallelism_threads(threads_per_lane)
+    if quiet:
+        tf.get_logger().setLevel("ERROR")
+    tf.config.threading.set_intra_op_parallelism_threads(threads_per_op)
     if logical_cpus > 1:
-        import importlib
+        mesh = importlib.import_module("fedsuite.mesh")
+        mesh.set_logical_devices_to_at_least("CPU", logical_cpus)
 
-        importlib.import_module("fedsuite.mesh").set_logical_devices_to_at_least(
-            "CPU", logical_cpus
-        )
+
+@contextlib.contextmanager
+def _stderr_discarded() -> Iterator[None]:
+    """TensorFlow's C++ writes its first lines before it reads any log level."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

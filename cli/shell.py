@@ -1,0 +1,38 @@
+"""What the commands share: the terminal, and starting TensorFlow."""
+
+import importlib
+import logging
+import os
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Prints text as it is: a path or a client id is never read as markup."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, never wrapped or cut: a narrow terminal would hide the values."""
+    lines = [list(map(str, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(map(str.ljust, line, widths)).rstrip()
+        console().print(text, style=None if number else "bold")
+
+
+def start_tensorflow(clients_at_once: int | None = None) -> None:
+    """Tunes TensorFlow. With at least two cores for each client, operations share all cores."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    spare = clients_at_once is not None and cores >= 2 * clients_at_once
+    importlib.import_module("fedsuite").configure(threads_per_op=cores if spare else 1)
+    logger = logging.getLogger("absl")
+    logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console(stderr=True).print(f"warning: {record.getMessage()}", style="yellow")
