@@ -142,6 +142,7 @@ class Exchange:
         output = self._algorithm.finish(client, *results)
         messages, moved = self._outgoing(client, output)
         weight = tf.cast(output.weight, tf.float32)
+        trained = tf.cast(sum(result.num_steps for result in results) > 0, tf.float32)
         summed, extras, stacked, memory = {}, {}, {}, {}
         for number, (name, aggregator) in enumerate(self._aggregators.items()):
             contribution = Contribution(
@@ -150,6 +151,7 @@ class Exchange:
                 participant.aggregator_memory[name],
                 fold_seed(participant.seed, number),
                 fold_seed(shared.seed, number),
+                trained,
             )
             encoded = aggregator.encode(shared.aggregators[name], contribution)
             memory[name] = encoded.memory
@@ -157,7 +159,6 @@ class Exchange:
                 stacked[name] = list(encoded.value), encoded.extras
             else:
                 summed[name], extras[name] = list(encoded.value), encoded.extras
-        trained = tf.cast(sum(result.num_steps for result in results) > 0, tf.float32)
         metrics = OrderedDict((name, result.metrics) for name, result in output.metrics.items())
         observed = (dict(output.messages), weight, metrics) if self._observed else ()
         return Report(

@@ -23,6 +23,7 @@ class Contribution(NamedTuple):
         memory: What `encode` left with this client the last time.
         seed: For this client's draws.
         shared_seed: The same on all clients and the server this round. It is no secret.
+        has_data: 1 if the client took a step, or else 0, as a float32.
     """
 
     value: Vector
@@ -30,6 +31,7 @@ class Contribution(NamedTuple):
     memory: Any
     seed: tf.Tensor
     shared_seed: tf.Tensor
+    has_data: Any = 1.0
 
 
 class Encoded(NamedTuple):
@@ -80,7 +82,9 @@ class Aggregator:
             they touched.
         private: It gives a privacy guarantee, so it must be the only way to the model, and its
             result is applied even in a round without clients.
-        wire_bytes: The message's types to the bytes that one client would upload.
+        wire_bytes: The message's types to the bytes that one client would upload, apart from a few
+            scalars such as its weight.
+        own_format: Messages travel in a format of its own, and not as floats.
         report: The state after a round to further top-level metrics; plain Python, not traced.
     """
 
@@ -93,4 +97,5 @@ class Aggregator:
     keeps_zero_rows: bool = False
     private: bool = False
     wire_bytes: Callable[[Specs], int] = dense_bytes
+    own_format: bool = False
     report: Callable[[Any], Mapping[str, Any]] = lambda state: {}
