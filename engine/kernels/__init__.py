@@ -11,12 +11,15 @@ from contextlib import AbstractContextManager
 
 from .batch_norm import unpadded_batch_norm
 from .dropout import dropout
+from .lstm import packed_lstm
 from .patching import Call, Kernel, Patch, patched
 from .tables import table_lookup
 
 # Without these, devices would disagree.
 _FOR_AGREEMENT: tuple[Kernel, ...] = (dropout, unpadded_batch_norm)
 _FOR_SPEED: tuple[Kernel, ...] = ()
+# These rely on shapes that vary from batch to batch, or on what is quick on a CPU.
+_FOR_LANES: tuple[Kernel, ...] = (packed_lstm,)
 
 
 def enabled() -> bool:
@@ -25,7 +28,9 @@ def enabled() -> bool:
 
 def applied(call: Call, first: Iterable[Patch] = ()) -> AbstractContextManager[None]:
     """Swaps in `first`, then every kernel's patches, for the length of a `with` block."""
-    kernels = _FOR_AGREEMENT + (_FOR_SPEED if enabled() else ())
+    kernels = _FOR_AGREEMENT
+    if enabled():
+        kernels += _FOR_SPEED if call.compiled else _FOR_LANES
     return patched(itertools.chain(first, *(kernel(call) for kernel in kernels)))
 
 

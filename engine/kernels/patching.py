@@ -34,6 +34,11 @@ class Patch(NamedTuple):
 Kernel = Callable[[Call], Iterable[Patch]]
 
 
+def is_plain(layer: Any) -> bool:
+    """Whether a layer computes in float32, straight from its weights."""
+    return layer.dtype_policy.name == "float32" and not getattr(layer, "lora_enabled", False)
+
+
 @contextlib.contextmanager
 def patched(patches: Iterable[Patch]) -> Iterator[None]:
     """Applies the patches for a while. Of two for the same method, the first wins."""
