@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import collections
 import gzip
-import json
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -60,33 +60,23 @@ def _shards(folder: Path) -> list[Path]:
 
 
 def _user_data(shard: Path) -> dict[str, Any]:
+    import orjson  # three times as fast as `json` on these long lists of floats
+
     try:
         raw = shard.read_bytes()
         text = gzip.decompress(raw) if shard.suffix.lower() == ".gz" else raw
-        content = json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, EOFError, RecursionError, gzip.BadGzipFile, zlib.error) as error:
+        content = orjson.loads(text.decode("utf-8-sig"))
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
-            f"{shard} is cut short or is not valid JSON ({error}). Get a complete copy."
+            f"{shard} is cut short or is not valid JSON in UTF-8 ({error}). Get a complete copy."
         ) from None
     if not (isinstance(content, dict) and isinstance(content.get("user_data"), dict)):
         raise ValueError(
             f"{shard} is not a LEAF file: it has no `user_data` object. Move it out of the folder."
         )
     users = content.get("users")
-    for user in users if isinstance(users, list) else []:
-        if str(user) not in content["user_data"]:
-            raise ValueError(
-                f"{shard} lists the user {user!r} but has no `user_data` for it. Get a complete "
-                "copy."
-            )
+    for user, count in collections.Counter(map(str, users if type(users) is list else [])).items():
+        if count > 1 or user not in content["user_data"]:
+            fault = "more than once" if count > 1 else "but has no `user_data` for it"
+            raise ValueError(f"{shard} lists the user {user!r} {fault}. Correct the file.")
     return content["user_data"]
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """`dict`, except that a repeated user does not silently replace the first."""
-    content = {}
-    for key, value in pairs:
-        if key in content:
-            raise ValueError(f"the key {key!r} is repeated")
-        content[key] = value
-    return content

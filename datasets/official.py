@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from pathlib import Path
 from typing import Any
@@ -70,8 +71,7 @@ def open_database(source: PathLike, name: str, cache_dir: PathLike | None) -> Sq
         return SqliteFile(path, origin=str(path), remedy=remedy)
     # Named by content: under its official name, it would pass for the official file.
     target = cache / "unpacked" / f"{sampled_digest(path)}.sqlite"
-    packed = path
-    write_once(target, lambda partial: unpack(packed, partial, str(packed)))
+    write_once(target, functools.partial(_unpack_database, path, origin=str(path), remedy=remedy))
     return SqliteFile(target, origin=str(path), remedy=f"{remedy} It was unpacked to {target}.")
 
 
@@ -109,10 +109,14 @@ def _download_database(name: str, cache: Path) -> Path:
     def write(partial: Path) -> None:
         with scratch_file(partial, "lzma") as packed:
             _download(filename, packed)
-            unpack(packed, partial, BASE_URL + filename)
-        SqliteFile(partial, origin=BASE_URL + filename, remedy="Try again later.").close()
+            _unpack_database(packed, partial, origin=BASE_URL + filename, remedy="Try again.")
 
     return write_once(cache / f"{name}.sqlite", write)
+
+
+def _unpack_database(packed: Path, target: Path, *, origin: str, remedy: str) -> None:
+    unpack(packed, target, origin)
+    SqliteFile(target, origin=origin, remedy=remedy).close()  # only a database is worth keeping
 
 
 def _download(filename: str, target: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def read_play(path: Path) -> Play:
     by_speaker: dict[str, list[str]] = {}
     for speaker, said in speeches:
         if said:
-            by_speaker.setdefault("_".join(speaker.upper().split()), []).append("\n".join(said))
+            name = unicodedata.normalize("NFC", "_".join(speaker.upper().split()))
+            by_speaker.setdefault(name, []).append("\n".join(said))
     total = sum(map(bool, lines))
     if len(by_speaker) < 2 or used < total / 2:
         raise ValueError(
@@ -73,7 +75,8 @@ def _read_text(path: Path) -> str:
 
 def _labelled_blocks(lines: list[str]) -> Iterator[_Speech]:
     """Blocks between blank lines. Spoken lines end in colons too, so only the first is a label."""
-    for _, (first, *said) in itertools.groupby(lines, bool):
+    below_title = itertools.dropwhile(lambda line: line and not _LABEL.fullmatch(line), lines)
+    for _, (first, *said) in itertools.groupby(below_title, bool):
         if label := _LABEL.fullmatch(first):
             yield label[1], said
 

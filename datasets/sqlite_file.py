@@ -191,7 +191,10 @@ def _parser(schema: Schema) -> Callable[[list[bytes], str], dict[str, np.ndarray
             with tf.init_scope():
                 values = traced(tf.constant(protos, tf.string))
         except tf.errors.InvalidArgumentError:
-            needed = ", ".join(f"{k} {v.dtype.name}{list(v.shape)}" for k, v in features.items())
+            needed = ", ".join(
+                f"`{name}` {stored(field.dtype).name}{list(field.shape)}"
+                for name, field in schema.fields.items()
+            )
             raise ValueError(
                 f"{place} is not {schema.name} data: each example must be a tf.train.Example "
                 f"with {needed}. Give this task's file, or choose another task."

@@ -77,15 +77,13 @@ def generate(
         raise ValueError(
             f"mean_examples must be from 1 to {_MAX_MEAN_EXAMPLES:,}, found {mean_examples}."
         )
-    num_clients, seed, scale = int(num_clients), int(seed), float(mean_examples or real_mean)
-    scale /= real_mean
-    ids: dict[tuple[str, int], list[str]] = {}
+    num_clients, seed = int(num_clients), int(seed)
+    scale = float(mean_examples or real_mean) / real_mean
 
     def clients(name: str, split: Split) -> RecordClientData:
         count = math.ceil(num_clients * split.share_of_clients)
         sizes = _sizes(layout, scale * split.mean_examples, count, _rng(seed, split.population))
-        if (split.population, count) not in ids:
-            ids[split.population, count] = [f"{split.population}_{k}" for k in range(count)]
+        ids = [f"{split.population}_{k}" for k in range(count)]
 
         def count_of(client_id: str) -> int:
             return int(sizes[int(client_id.rpartition("_")[2])])
@@ -94,7 +92,7 @@ def generate(
             style, rng = _rng(seed, client_id), _rng(seed, client_id, name)
             return schema.columns(draw(style, rng, count_of(client_id)))
 
-        return on_demand(ids[split.population, count], schema.element_spec, count_of, read)
+        return on_demand(ids, schema.element_spec, count_of, read)
 
     splits = {name: clients(name, split) for name, split in layout.splits.items()}
     return FederatedData(

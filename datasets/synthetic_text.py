@@ -16,6 +16,7 @@ from .synthesis import world_rng
 
 _FOLLOWS = 0.45  # the chance that a word is decided by the one before
 _KEYWORDS = 4  # to a topic
+_PLAIN_WORDS = 32  # the most frequent words, which are no topic's keywords
 _WORDS_PER_KNOWN_WORD = 1.2  # the rest are out of the vocabulary
 _PLAY_WORDS, _PLAY_TOPICS = 500, 30
 _PLAY_GAPS = np.array([b" ", b", ", b"\n", b",\n", b".\n", b"?\n"], object)
@@ -113,7 +114,9 @@ def _ranks(
     text = np.repeat(np.arange(len(lengths)), lengths)
     size = len(text)
     topic = topics[text, rng.integers(topics.shape[1], size=size)]
-    keyword = (topic * _KEYWORDS + rng.integers(_KEYWORDS, size=size)) % num_words + 1
+    plain = min(_PLAIN_WORDS, num_words // 4)
+    keyword = topic * _KEYWORDS + rng.integers(_KEYWORDS, size=size)
+    keyword = 1 + plain + keyword % (num_words - plain)
     fresh = np.where(rng.random(size) < keyword_share, keyword, _zipf(rng, size, num_words))
     follows = rng.random(size) < _FOLLOWS
     follows[np.cumsum(lengths) - lengths] = False
