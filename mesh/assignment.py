@@ -43,8 +43,8 @@ class TPUDeviceAssignment:
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        """The hosts in use, in the order of their first replica."""
-        return tuple(dict.fromkeys(core.host for cores in self.tpu_devices for core in cores))
+        """The hosts that feed the replicas and hold their tables: those of their first cores."""
+        return tuple(dict.fromkeys(cores[0].host for cores in self.tpu_devices))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +87,7 @@ def get_tpu_compilation_and_execution_devices(
         raise ValueError("'device_assignment' must not be set when 'topology' is not set")
     else:
         replicas, xla = _assign_full_mesh(hosts, num_replicas, num_cores_per_replica), None
-    return TPUDeviceAssignment(_host_of(systems[0]), replicas, xla)
+    return TPUDeviceAssignment(host_of(systems[0].to_string()), replicas, xla)
 
 
 def get_device_coordinates(device_assignment: Iterable[Any]) -> list[int]:
@@ -128,6 +128,11 @@ def is_tpu_device(device: str) -> bool:
         return False
 
 
+def host_of(device: str) -> str:
+    """The first CPU of the machine that a device is attached to."""
+    return tf.DeviceSpec.from_string(device).replace(device_type="CPU", device_index=0).to_string()
+
+
 _Hosts = list[list[TPUDeviceAndHost]]
 _Replicas = tuple[tuple[TPUDeviceAndHost, ...], ...]
 
@@ -140,10 +145,6 @@ def _parse_device(name: str) -> tf.DeviceSpec:
     except ValueError:
         pass
     raise ValueError(f"bad device name {name!r}, expected /job:NAME/replica:N/task:N/device:TYPE:N")
-
-
-def _host_of(device: tf.DeviceSpec) -> str:
-    return device.replace(device_type="CPU", device_index=0).to_string()
 
 
 def _find_systems(specs: list[tf.DeviceSpec]) -> list[tf.DeviceSpec]:
@@ -165,9 +166,9 @@ def _find_cores(specs: list[tf.DeviceSpec], systems: list[tf.DeviceSpec]) -> _Ho
     by_host = defaultdict(list)
     for spec in sorted(specs, key=lambda spec: spec.device_index):
         if spec.device_type == "TPU":
-            host = _host_of(spec)
+            host = host_of(spec.to_string())
             by_host[host].append(TPUDeviceAndHost(spec.to_string(), host))
-    hosts = [by_host[_host_of(system)] for system in systems]
+    hosts = [by_host[host_of(system.to_string())] for system in systems]
     for cores in hosts:
         if len(cores) != len(hosts[0]):
             raise ValueError(

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
+from .assignment import host_of
+
 if TYPE_CHECKING:
     from .placement import Placement
 
@@ -162,8 +164,7 @@ def _all_gather(strategy: tf.distribute.Strategy) -> Callable[[tf.Tensor], np.nd
 @functools.cache
 def _all_reduce(strategy: tf.distribute.Strategy) -> Callable[[list[tf.Tensor]], list[tf.Tensor]]:
     """A ring all-reduce: each element is added up once, in the ring's fixed order, then shared."""
-    host = tf.DeviceSpec.from_string(strategy.extended.worker_devices[0])
-    host = host.replace(device_type="CPU", device_index=0).to_string()
+    host = host_of(strategy.extended.worker_devices[0])
 
     @tf.function(autograph=False)
     def all_reduce(leaves: list[tf.Tensor]) -> list[tf.Tensor]:

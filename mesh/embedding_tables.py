@@ -1,7 +1,7 @@
 """Finds the weights of a Keras model that a batch reads by rows."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 import keras
@@ -30,7 +30,9 @@ class Table:
     dtype: str = "float32"
 
 
-def find_tables(model: keras.Model, bag_inputs: Collection[int] = ()) -> list[Table]:
+def find_tables(
+    model: keras.Model, bag_inputs: Collection[int] = (), x_spec: Any = None
+) -> list[Table]:
     """The tables of a built Functional or Sequential model, in the order of its weights.
 
     A table is listed only when the model's graph shows that untouched rows have no effect and no
@@ -42,10 +44,12 @@ def find_tables(model: keras.Model, bag_inputs: Collection[int] = ()) -> list[Ta
         model: Any Keras model.
         bag_inputs: Positions, in `tf.nest.flatten(x)`, of the inputs that are bags of words. In
             the graph they look like any dense input. A bag must feed its `Dense` layer alone.
+        x_spec: The specs of a batch's `x`, if it may differ in structure from the model's inputs.
+            Keras matches a dict to its inputs by name, and passes over keys that it does not need.
     """
     if not _has_graph(model):
         return []
-    inputs = list(model.inputs)
+    inputs = _inputs_fed_by(model, x_spec)
     nodes = [node for level in _graph(model)._nodes_by_depth.values() for node in level]
     nodes = [node for node in nodes if not isinstance(_operation(node), keras.layers.InputLayer)]
     uses = [tensor for node in nodes for tensor in _arguments(node)] + list(model.outputs)
@@ -83,6 +87,18 @@ _KINDS: dict[type, tuple[Literal["ids", "bag"], str]] = {
 }
 
 
+def _inputs_fed_by(model: Any, x_spec: Any) -> list[Any]:
+    """The model input that each leaf of `x` feeds, with None for a leaf that feeds none."""
+    declared = _declared_inputs(model)
+    inputs = tf.nest.flatten(declared)
+    if x_spec is None:
+        return inputs
+    if isinstance(x_spec, Mapping):
+        named = declared if isinstance(declared, Mapping) else {one.name: one for one in inputs}
+        inputs = tf.nest.flatten({key: named.get(key) for key in x_spec})
+    return inputs if len(inputs) == len(tf.nest.flatten(x_spec)) else []
+
+
 def _is_plain(layer: Any, weight: str) -> bool:
     extras = (f"{weight}_regularizer", f"{weight}_constraint", "lora_enabled", "quantization_mode")
     return not any(getattr(layer, extra, None) for extra in extras)
@@ -107,6 +123,11 @@ def _has_graph(model: Any) -> bool:
     """False too for a subclass with its own `call`, which may do anything around the graph."""
     stock_call = type(model).call.__module__.partition(".")[0] == "keras"
     return stock_call and bool(getattr(_graph(model), "_nodes_by_depth", None))
+
+
+def _declared_inputs(model: Any) -> Any:
+    graph = _graph(model)
+    return graph._inputs_struct if hasattr(graph, "_inputs_struct") else graph._nested_inputs
 
 
 def _operation(node: Any) -> Any:

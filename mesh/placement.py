@@ -7,6 +7,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from . import cluster
+from .assignment import host_of
 from .collectives import set_logical_devices_to_at_least
 from .planner import plan_mesh
 
@@ -21,7 +22,8 @@ class Placement:
     Attributes:
         strategy: None for plain CPU lanes. In a cluster it carries the traffic between hosts,
             and has one replica for all of a host's CPU lanes.
-        lanes: The device of each lane on this host; repeated for threads that share a CPU.
+        lanes: The device of each lane on this host; repeated for threads that share a CPU. When
+            compiled, the lanes are the strategy's replicas on this host (or one, without any).
         table_devices: The distinct devices over which this process shards tables.
         compiled: Whether clients run in one XLA program of fixed shape.
         num_hosts: The processes that each run the round. A TPU slice is driven by one.
@@ -85,7 +87,8 @@ def place(
             `auto`: every GPU, or else a lane for each usable core. It never looks for TPUs;
             `cpu`, `cpu:N`: a lane for each usable core, or N lanes;
             `gpu`, `gpu:N`: every GPU, or the first N;
-            `xla:N`: the accelerator program on N logical CPUs, to try it without hardware;
+            `xla:N`: the accelerator program on N logical CPUs, to try it without hardware (in a
+            cluster a host has one CPU replica, and only its tables use all N);
             `tpu:local`, `tpu:HOST:PORT[,HOST:PORT...]`: every core of that slice.
         compiled: Whether to run one XLA program of fixed shape. By default GPUs, TPUs and `xla` do.
         clients_per_core: Clients that the compiled program trains at once on each lane.
@@ -99,8 +102,12 @@ def place(
     if compiled is False and placement.device_type == "TPU":
         raise ValueError("A TPU runs only compiled programs: leave `compiled` unset.")
     chosen = {"compiled": compiled, "clients_per_core": clients_per_core}
-    chosen = {name: value for name, value in chosen.items() if value is not None}
-    return dataclasses.replace(placement, **chosen) if chosen else placement
+    placement = dataclasses.replace(placement, **{k: v for k, v in chosen.items() if v is not None})
+    if not placement.compiled:
+        return placement
+    strategy = placement.strategy
+    replicas = tuple(strategy.extended.worker_devices) if strategy else placement.lanes[:1]
+    return dataclasses.replace(placement, lanes=replicas)
 
 
 def _from_strategy(strategy: tf.distribute.Strategy) -> Placement:
@@ -119,8 +126,7 @@ def _from_strategy(strategy: tf.distribute.Strategy) -> Placement:
         )
     lanes = table_devices = tuple(strategy.extended.worker_devices)
     if isinstance(strategy, tf.distribute.TPUStrategy):
-        cores = map(tf.DeviceSpec.from_string, lanes)
-        table_devices = (at.replace(device_type="CPU", device_index=0).to_string() for at in cores)
+        table_devices = map(host_of, lanes)
     num_hosts = strategy.num_replicas_in_sync // len(lanes)
     return Placement(
         strategy,

@@ -44,7 +44,9 @@ def exchange(placement):
         for counts in ((3, 1), (0, 2), (0, 0))
     ]
     table = mesh.ShardedTable(tf.range(5.0), mesh.place("xla:2").table_devices)
+    cpu = tf.config.list_physical_devices("CPU")[0]
     return {
+        "logical_cpus": len(tf.config.get_logical_device_configuration(cpu)),
         "placement": [placement.describe(), placement.is_chief, mesh.place().strategy is strategy],
         "one": plain(mesh.gather(strategy, strategy.run(tf.function(lambda: tf.ones(()))))),
         "eager": plain(mesh.gather(strategy, strategy.run(step))),
@@ -67,7 +69,7 @@ def rounds(placement, slow_host, seconds):
 if __name__ == "__main__":
     try:
         if sys.argv[1] == "exchange":
-            mesh.set_logical_devices_to_at_least("CPU", 2)
+            mesh.set_logical_devices_to_at_least("CPU", 3)
             print(json.dumps(exchange(mesh.place("cpu:3"))))
         else:
             rounds(mesh.place("cpu"), int(sys.argv[2]), float(sys.argv[3]))
