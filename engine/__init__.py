@@ -5,7 +5,7 @@ or as one XLA program of fixed shape (`accelerators`).
 """
 
 from .accelerators import clients_per_core
-from .pooled import as_cohorts
+from .pooled import as_cohorts, pool
 from .program import Batch, ClientPass, ClientProgram, Gradient, Job, PassResult, Report
 from .pure_model import PureModel
 from .runner import Runner, Totals
@@ -41,6 +41,7 @@ __all__ = [
     "derive_seed",
     "fold_seed",
     "numpy_generator",
+    "pool",
     "random_bits",
     "random_uniform",
     "seeded_initializers",

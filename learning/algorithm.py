@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..engine import ClientPass, PassResult
+from ..engine import Batch, ClientPass, PassResult
 from ..models import ModelWeights
 from .aggregators import Aggregator
 from .vectors import Vector
@@ -61,6 +61,7 @@ class Server(NamedTuple):
         finalizer: State that stays on the server.
         round_num: Rounds before this one, as an int32.
         metrics: Anything that `plan` or `update` wants reported under `client_work`.
+        distributor: State that only `plan` sees. It is never traced, so it may change in size.
     """
 
     weights: ModelWeights
@@ -68,6 +69,10 @@ class Server(NamedTuple):
     finalizer: Any
     round_num: tf.Tensor
     metrics: Mapping[str, Any] = {}
+    distributor: Any = ()
+
+    def reporting(self, **metrics: Any) -> Server:
+        return self._replace(metrics={**self.metrics, **metrics})
 
 
 class Assignment(NamedTuple):
@@ -83,6 +88,18 @@ class Cohort(NamedTuple):
     names: Sequence[str]
     run_seed: int
     seed: np.ndarray
+
+
+class Personalization(NamedTuple):
+    """How a client comes by a model of its own, when that is to be scored.
+
+    Attributes:
+        weights: `(client, *results of the passes)` to its model.
+        passes: Over its training data, first. What they learn is not kept.
+    """
+
+    weights: Callable[..., ModelWeights]
+    passes: Sequence[ClientPass] = ()
 
 
 def _same_for_all(server: Server, cohort: Cohort) -> tuple[Server, Sequence[Assignment]]:
@@ -103,6 +120,12 @@ class Algorithm:
         plan: Before a round, gives each client its `Assignment`. Plain Python, not traced.
         row_sparse: Every message has one tensor for each trainable weight, and the rows of a table
             that a client's data never looks up neither affect it nor are changed by it.
+        init_plan: Gives the first `Server.distributor`.
+        needs_ids: `plan` must know a client again in later rounds.
+        survey: A first trip to the same clients, whose `update` prepares this one's broadcast.
+            Only its `passes`, `finish`, `aggregators` and `update` are used.
+        pools: The cohort's data is put together and trained on as one client.
+        personalization: If clients have models of their own.
     """
 
     init: Callable[[ModelWeights], tuple[Any, Any]]
@@ -113,13 +136,49 @@ class Algorithm:
     init_memory: Callable[[ModelWeights], Any] = lambda weights: ()
     plan: Callable[[Server, Cohort], tuple[Server, Sequence[Assignment]]] = _same_for_all
     row_sparse: bool = False
+    init_plan: Callable[[], Any] = tuple
+    needs_ids: bool = False
+    survey: Algorithm | None = None
+    pools: bool = False
+    personalization: Personalization | None = None
+
+    def seeing(
+        self,
+        client_view: Callable[[Client], Client],
+        batch_view: Callable[[Client, Batch], Batch] = lambda client, batch: batch,
+    ) -> Algorithm:
+        """This algorithm, with each client and batch changed before its training sees them."""
+
+        def through(each: ClientPass) -> ClientPass:
+            return dataclasses.replace(
+                each,
+                start=lambda client, *earlier: each.start(client_view(client), *earlier),
+                step=lambda client, state, batch: each.step(
+                    client_view(client), state, batch_view(client, batch)
+                ),
+            )
+
+        return dataclasses.replace(
+            self,
+            passes=[through(each) for each in self.passes],
+            finish=lambda client, *results: self.finish(client_view(client), *results),
+            survey=self.survey and self.survey.seeing(client_view, batch_view),
+        )
 
 
 class ClientWeighting(enum.Enum):
-    """How much each client counts in a weighted aggregator."""
+    """How much each client counts in a weighted aggregator: 1, its rows, or its `num_tokens`."""
 
     UNIFORM = "uniform"
     NUM_EXAMPLES = "num_examples"
+    NUM_TOKENS = "num_tokens"
 
     def of(self, result: PassResult) -> tf.Tensor:
+        if self is ClientWeighting.NUM_TOKENS:
+            if "num_tokens" not in result.metrics:
+                raise ValueError(
+                    "Weighting by tokens needs a metric named `num_tokens`, such as "
+                    f"`baselines.NumTokensCounter`; the model has {list(result.metrics)}."
+                )
+            return tf.cast(result.metrics["num_tokens"][0], tf.float32)
         return result.num_examples if self is ClientWeighting.NUM_EXAMPLES else tf.constant(1.0)

@@ -27,9 +27,11 @@ class Optimizer(abc.ABC):
         keeps_untouched_rows: From a fresh state, entries whose gradient has always been zero do
             not move, and `initialize` also accepts tensors. Clients may then fetch only the rows
             of a table that they use.
+        is_sgd: It is `build_sgdm`'s, for algorithms whose mathematics holds for no other.
     """
 
     keeps_untouched_rows: bool = False
+    is_sgd: bool = False
 
     @abc.abstractmethod
     def initialize(self, specs: Any) -> Any:
@@ -74,6 +76,7 @@ class _Elementwise(Optimizer):
     slots: Mapping[str, float] = dataclasses.field(default_factory=dict)
     counts_steps: bool = False
     keeps_untouched_rows: bool = True
+    is_sgd: bool = False
 
     def __post_init__(self) -> None:
         for name, value in self.hparams.items():
@@ -140,7 +143,9 @@ def build_sgdm(learning_rate: float = 0.01, momentum: float | None = None) -> Op
     """`m = momentum * m + g`; `w -= learning_rate * m`. Unlike Keras, the rate is outside `m`."""
     if not momentum:
         return _Elementwise(
-            lambda h, w, g: (w - h.learning_rate * g,), {"learning_rate": learning_rate}
+            lambda h, w, g: (w - h.learning_rate * g,),
+            {"learning_rate": learning_rate},
+            is_sgd=True,
         )
 
     def rule(h: Any, w: tf.Tensor, g: tf.Tensor, m: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -148,17 +153,26 @@ def build_sgdm(learning_rate: float = 0.01, momentum: float | None = None) -> Op
         return w - h.learning_rate * m, m
 
     hparams = {"learning_rate": learning_rate, "momentum": momentum}
-    return _Elementwise(rule, hparams, {"accumulator": 0.0})
+    return _Elementwise(rule, hparams, {"accumulator": 0.0}, is_sgd=True)
 
 
 def build_adagrad(
-    learning_rate: float, initial_preconditioner_value: float = 0.1, epsilon: float = 1e-7
+    learning_rate: float,
+    initial_preconditioner_value: float = 0.1,
+    epsilon: float = 1e-7,
+    *,
+    epsilon_outside_root: bool = False,
 ) -> Optimizer:
-    """`v += g²`; `w -= learning_rate * g / sqrt(v + epsilon)` (Duchi et al., 2011)."""
+    """`v += g²`; `w -= learning_rate * g / sqrt(v + epsilon)` (Duchi et al., 2011).
+
+    With `epsilon_outside_root` it divides by `sqrt(v) + epsilon`, as FedAdagrad does (Reddi et
+    al., 2021), whose authors start `v` at 0.
+    """
 
     def rule(h: Any, w: tf.Tensor, g: tf.Tensor, v: tf.Tensor) -> tuple[tf.Tensor, ...]:
         v = v + tf.square(g)
-        return w - h.learning_rate * g / tf.sqrt(v + h.epsilon), v
+        root = tf.sqrt(v) + h.epsilon if epsilon_outside_root else tf.sqrt(v + h.epsilon)
+        return w - h.learning_rate * g / root, v
 
     hparams = {"learning_rate": learning_rate, "epsilon": epsilon}
     return _Elementwise(rule, hparams, {"preconditioner": initial_preconditioner_value})

@@ -5,15 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import tensorflow as tf
 
+from ..mesh import Devices
 from ..models import ModelWeights
 from .algorithm import Algorithm
+from .client_memory import DEFAULT_BUDGET
 from .cohort import as_clients
 from .optimizers import hparams_of, with_hparams
+from .personalization import PersonalEvaluator, PersonalizedMetrics
 from .rounds import ClientHook, Rounds
 from .setup import ModelFn, SetupOptions, set_up
 from .state import LearningAlgorithmState, LearningProcessOutput
@@ -21,18 +24,41 @@ from .state import LearningAlgorithmState, LearningProcessOutput
 _WITH_HPARAMS = ("client_work", "finalizer")
 
 
-class ProcessOptions(SetupOptions, total=False):
-    """`SetupOptions`, and `client_hook`, which is called with each usable `ClientUpdate`."""
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of a builder that TFF does not have.
 
+    Attributes:
+        seed: See `SetupOptions`.
+        devices: See `SetupOptions`.
+        client_hook: Is called with each usable `ClientUpdate`.
+        client_memory_bytes: The RAM for what clients keep between rounds, 1 GiB by default. The
+            rest goes to temporary files.
+    """
+
+    seed: int | None
+    devices: Devices
     client_hook: ClientHook | None
+    client_memory_bytes: int
+
+
+class ProcessOptions(SetupOptions, RunOptions, total=False):
+    """Keyword arguments of every builder."""
 
 
 @dataclasses.dataclass(frozen=True)
 class LearningProcess:
-    """Training or evaluation, as a first state and a function from one state to the next."""
+    """Training or evaluation, as a first state and a function from one state to the next.
+
+    Attributes:
+        evaluate_personalized: None unless clients have models of their own. Then
+            `(state, test_data, train_data=None)`, with a dataset for each client in each list,
+            gives their `PersonalizedMetrics`. Where the model has to be trained first and there is
+            no `train_data`, the even test batches train it and the odd ones score it.
+    """
 
     initialize: Callable[[], LearningAlgorithmState]
     run_round: Callable[[LearningAlgorithmState, list[Any]], LearningProcessOutput]
+    evaluate_personalized: Callable[..., PersonalizedMetrics] | None = None
 
     def next(
         self, state: LearningAlgorithmState, client_data: Iterable[Any]
@@ -80,6 +106,25 @@ def build_process(
 ) -> LearningProcess:
     """The process that runs `algorithm` on the model."""
     client_hook = options.pop("client_hook", None)
+    memory_bytes = options.pop("client_memory_bytes", DEFAULT_BUDGET)
+    if not memory_bytes >= 0:
+        raise ValueError(f"`client_memory_bytes` must be nonnegative, found {memory_bytes}.")
     setup_options: dict[str, Any] = dict(options)
-    rounds = Rounds(set_up(model_fn, **setup_options), algorithm, client_hook)
-    return LearningProcess(rounds.first_state, rounds.run)
+    setup = set_up(model_fn, **setup_options)
+    rounds = Rounds(setup, algorithm, client_hook, memory_bytes)
+    if algorithm.personalization is None:
+        return LearningProcess(rounds.first_state, rounds.run)
+    evaluator = PersonalEvaluator(setup, algorithm.personalization, rounds.client)
+
+    def evaluate_personalized(
+        state: LearningAlgorithmState,
+        test_data: Iterable[Any],
+        train_data: Iterable[Any] | None = None,
+    ) -> PersonalizedMetrics:
+        tests, recall = as_clients(test_data), rounds.recall(state)
+        if tf.nest.flatten(rounds.client.memory):
+            rounds.names_of(tests)
+        weights, broadcast = state.global_model_weights, state.client_work
+        return evaluator.run(weights, tests, train_data, broadcast, lambda name: recall(name)[0])
+
+    return LearningProcess(rounds.first_state, rounds.run, evaluate_personalized)

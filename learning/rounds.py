@@ -1,4 +1,4 @@
-"""The Python part of a round: from a state and a cohort, through the engine, to the next state."""
+"""The Python part of a round: from a state and a cohort, through its trips, to the next state."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
-from ..engine import SEED_SPEC, Job, Runner, Totals, Traced, derive_seed, specs_of, zeros
+from ..engine import SEED_SPEC, Job, Traced, derive_seed, pool, specs_of
 from ..models import ModelWeights
 from .aggregators.aggregator import dense_bytes
 from .algorithm import Algorithm, Assignment, Client, Cohort, Server
 from .client_memory import ClientMemory
 from .cohort import client_seeds, id_of, names_of
-from .exchange import Exchange, Kept, Outcome, Own, Shared
+from .exchange import Kept, Outcome, Own
+from .privacy.guard import Guard
 from .setup import Setup, to_numpy
 from .state import LearningAlgorithmState, LearningProcessOutput
+from .trip import Trip
 
 
 class ClientUpdate(NamedTuple):
@@ -36,68 +38,82 @@ ClientHook = Callable[[ClientUpdate], None]
 
 
 class Rounds:
-    """Runs the rounds of one algorithm on one model."""
+    """Runs the rounds of one algorithm on one model.
 
-    def __init__(self, setup: Setup, algorithm: Algorithm, hook: ClientHook | None) -> None:
+    Attributes:
+        client: The types of the algorithm's `Client`.
+    """
+
+    def __init__(
+        self, setup: Setup, algorithm: Algorithm, hook: ClientHook | None, memory_bytes: int
+    ) -> None:
         self._setup = setup
         self._algorithm = algorithm
-        self._aggregators = algorithm.aggregators
         self._hook = hook
+        self._memory_bytes = memory_bytes
         weights = setup.first_weights
-        server = Server(weights, *algorithm.init(weights), tf.constant(0))
+        server = Server(
+            weights, *algorithm.init(weights), tf.constant(0), {}, algorithm.init_plan()
+        )
         cohort = Cohort(["#0"], setup.seed, derive_seed(setup.seed))
         planned, (assignment,) = algorithm.plan(server, cohort)
         self._first_memory = Traced(algorithm.init_memory, weights)
         memory = self._first_memory.output_specs
-        client = Client(weights, planned.client_work, memory, assignment.inputs, SEED_SPEC)
-        self._exchange = Exchange(algorithm, setup.pure_model, client, hook is not None)
-        self._message_specs = specs = self._exchange.message_specs
-        self._aggregator_memory = {n: a.init_memory(specs[n]) for n, a in self._aggregators.items()}
-        self._memory_specs = specs_of((memory, self._aggregator_memory))
-        self._has_memory = bool(tf.nest.flatten(self._memory_specs))
-        self._runner = Runner(
-            setup.model,
-            self._exchange.client_program(),
-            setup.placement,
-            Shared(planned.client_work, self.first_state().aggregator, SEED_SPEC),
-            Own(assignment.inputs, self._memory_specs),
+        self.client = specs_of(
+            Client(weights, planned.client_work, memory, assignment.inputs, SEED_SPEC)
         )
-        self._server_step: Traced | None = None
-        statistics = dense_bytes(self._exchange.statistics_specs)
-        self._bytes_up = statistics + sum(
-            a.wire_bytes(specs[n]) for n, a in self._aggregators.items()
-        )
+        self._main = Trip(setup, algorithm, self.client, hook is not None)
+        self._has_memory = bool(tf.nest.flatten(self._main.memory_specs))
+        self._trips = [self._main]
+        self._aggregators = dict(algorithm.aggregators)
+        self._survey = None
+        if algorithm.survey is not None:
+            self._survey = Trip(setup, algorithm.survey, self.client._replace(memory=()), False)
+            self._trips.append(self._survey)
+            self._aggregators.update(algorithm.survey.aggregators)
+            private = any(aggregator.private for aggregator in self._aggregators.values())
+            if private or tf.nest.flatten(self._survey.memory_specs):
+                raise ValueError(
+                    "This algorithm asks its clients twice a round. A privacy guarantee covers "
+                    "only one answer, and the first answer's aggregator cannot keep memory."
+                )
+        self._guard = Guard(algorithm, self._main, setup.placement)
+        self._bytes_up = sum(trip.bytes_up for trip in self._trips)
         self._bytes_down = dense_bytes(specs_of([weights, _arrays_in(planned.client_work)]))
+        if algorithm.pools:
+            self._bytes_up = self._bytes_down = 0
 
     def first_state(self) -> LearningAlgorithmState:
         weights = ModelWeights(*map(list, self._setup.first_weights))
         client_work, finalizer = self._algorithm.init(weights)
-        aggregators = {n: a.init(self._message_specs[n]) for n, a in self._aggregators.items()}
+        aggregators = {n: each for trip in self._trips for n, each in trip.first_states().items()}
+        distributor, seed = self._algorithm.init_plan(), self._setup.seed
         return LearningAlgorithmState(
-            weights, (), client_work, aggregators, finalizer, 0, self._setup.seed, ClientMemory()
-        )
+            weights, distributor, client_work, aggregators, finalizer, 0, seed, ClientMemory()
+        )._replace(privacy=self._guard.first_ledger())
 
     def run(self, state: LearningAlgorithmState, clients: list[Any]) -> LearningProcessOutput:
-        if self._has_memory and any(id_of(data) is None for data in clients):
-            raise ValueError(
-                "Clients keep memory between rounds here, so each dataset needs its client's id. "
-                "Take them from a `ClientData`, or label them with `datasets.with_client_id`."
-            )
-        round_num, seed, names = int(state.round_num), int(state.seed), names_of(clients)
-        before = Server(
+        round_num, seed, names = int(state.round_num), int(state.seed), self.names_of(clients)
+        ledger, noise = self._guard.begin_round(state.privacy, clients)
+        server = Server(
             state.global_model_weights, state.client_work, state.finalizer, tf.constant(round_num)
         )
-        cohort = Cohort(names, seed, derive_seed(seed, round_num, "plan"))
-        server, assignments = self._algorithm.plan(before, cohort)
-        shared = Shared(server.client_work, state.aggregator, derive_seed(seed, round_num))
+        server, assignments = self._algorithm.plan(
+            server._replace(distributor=state.distributor),
+            Cohort(names, seed, derive_seed(seed, round_num, "plan")),
+        )
         jobs = self._jobs(state, clients, names, assignments)
-        stacked: list[Any] = []
-        memory = state.client_memory.writer() if self._has_memory else None
+        sent = len(jobs)
+        if self._algorithm.pools and jobs:
+            data, draws = pool(jobs), derive_seed(seed, round_num, "pooled")
+            own = functools.partial(self._own, self.recall(state), "pooled", ())
+            jobs = [Job("pooled", data, draws, own)]
+        # What the plan did holds even if no update comes back: a clock, say, has moved on.
+        state = state._replace(round_num=round_num + 1, distributor=server.distributor, privacy=ledger)
+        memory = state.client_memory.writer(self._memory_bytes)
 
         def receive(place: int, kept: Kept) -> None:
-            if kept.stacked:
-                stacked.append(kept.stacked)
-            if memory is not None:
+            if self._has_memory:
                 memory.put(jobs[place].name, tf.nest.flatten(kept.memory))
             if self._hook is not None:
                 messages, weight, totals = kept.observed
@@ -105,24 +121,62 @@ class Rounds:
                 seen = to_numpy((messages, weight, values))
                 self._hook(ClientUpdate(round_num + 1, jobs[place].name, *seen))
 
-        totals = self._runner.run(server.weights, shared, jobs, receive)
-        if totals.unusable:
-            left_out = ", ".join(jobs[place].name for place in totals.unusable)
+        server, survey = server._replace(distributor=()), None
+        if self._survey is not None:
+            blank = self._survey.memory_specs
+            asked = [job._replace(own=lambda j=job: Own(j.own().inputs, blank)) for job in jobs]
+            draws = derive_seed(seed, round_num, "survey")
+            survey, _ = self._survey.run(server, state.aggregator, draws, asked)
+            server = survey.server if survey.applies else server
+        draws = derive_seed(seed, round_num)
+        outcome, unusable = self._main.run(server, state.aggregator, draws, jobs, receive, noise)
+        if survey is not None:
+            outcome = _joined(outcome, survey)
+        if unusable:
+            left_out = ", ".join(jobs[place].name for place in unusable)
             logging.warning(
                 "Round %d left out non-finite updates from: %s", round_num + 1, left_out
             )
-        outcome = self._update(server, shared, totals, stacked)
-        state = state._replace(round_num=round_num + 1)
         if outcome.applies:
             state = state._replace(
                 global_model_weights=outcome.server.weights,
                 client_work=outcome.server.client_work,
                 aggregator=outcome.aggregator_states,
                 finalizer=outcome.server.finalizer,
-                client_memory=state.client_memory if memory is None else memory.finish(),
+                client_memory=memory.finish() if self._has_memory else state.client_memory,
             )
-        counts = len(clients), len(jobs), len(totals.unusable)
-        return LearningProcessOutput(state, self._metrics(state, outcome, *counts))
+        metrics = self._metrics(state, outcome, len(clients), sent, len(unusable))
+        return LearningProcessOutput(state, metrics)
+
+    def names_of(self, clients: Sequence[Any]) -> list[str]:
+        """Refuses a client without an id, where the algorithm must know it again."""
+        if self._algorithm.needs_ids or (self._has_memory and not self._algorithm.pools):
+            for place, data in enumerate(clients):
+                if id_of(data) is None:
+                    raise ValueError(
+                        f"Client #{place} has no id. Clients keep memory or a role between rounds "
+                        "here, so each dataset needs its client's id. Take them from a "
+                        "`ClientData`, or label them with `datasets.with_client_id`."
+                    )
+        return names_of(clients)
+
+    def recall(self, state: LearningAlgorithmState) -> Callable[[str], Any]:
+        """From a client's name to what it holds in `state`, for the algorithm and aggregators."""
+        specs = self._main.memory_specs
+
+        @functools.cache
+        def first_memory() -> Any:
+            return self._first_memory(state.global_model_weights), self._main.aggregator_memory
+
+        def memory_of(name: str) -> Any:
+            arrays = state.client_memory.get(name)
+            return first_memory() if arrays is None else tf.nest.pack_sequence_as(specs, arrays)
+
+        return memory_of if self._has_memory else lambda name: specs
+
+    @staticmethod
+    def _own(memory_of: Callable[[str], Any], name: str, inputs: Any) -> Own:
+        return Own(inputs, memory_of(name))
 
     def _jobs(
         self,
@@ -131,54 +185,13 @@ class Rounds:
         names: Sequence[str],
         assignments: Sequence[Assignment],
     ) -> list[Job]:
-        @functools.cache
-        def first_memory() -> Any:
-            return self._first_memory(state.global_model_weights), self._aggregator_memory
-
-        def own(name: str, inputs: Any) -> Own:
-            if not self._has_memory:
-                return Own(inputs, self._memory_specs)
-            arrays = state.client_memory.get(name)
-            if arrays is None:
-                return Own(inputs, first_memory())
-            return Own(inputs, tf.nest.pack_sequence_as(self._memory_specs, arrays))
-
+        own = functools.partial(self._own, self.recall(state))
         seeds = client_seeds(int(state.seed), int(state.round_num), names)
         return [
             Job(name, data, seed, functools.partial(own, name, given.inputs), given.work_share)
             for name, data, seed, given in zip(names, clients, seeds, assignments, strict=True)
             if given.work_share > 0
         ]
-
-    def _update(
-        self, server: Server, shared: Shared, totals: Totals, stacked: list[Any]
-    ) -> Outcome:
-        reduced, specs = {}, {}
-        for name, aggregator in self._aggregators.items():
-            if aggregator.stacks:
-                reduced[name] = self._stack(name, shared, [each.pop(name) for each in stacked])
-                specs[name] = tf.nest.map_structure(
-                    lambda t: tf.TensorSpec([None, *t.shape[1:]], t.dtype), reduced[name]
-                )
-            else:
-                specs[name] = reduced[name] = totals.per_weight[name], totals.sums.extras[name]
-        if self._server_step is None:
-            self._server_step = Traced(
-                self._exchange.server_step, server, shared, totals.sums, specs
-            )
-        return self._server_step(server, shared, totals.sums, reduced)
-
-    def _stack(self, name: str, shared: Shared, rows: list[Any]) -> Any:
-        """Stacks a tensor at a time and lets go of its parts, so that no update is held twice."""
-        if not rows:  # The result is not applied, but `decode` still gives the metrics their form.
-            state, memory = shared.aggregators[name], self._aggregator_memory[name]
-            rows = [zeros(self._exchange.encoded_specs(name, state, memory))]
-        structure = specs_of(rows[0])
-        columns = [list(column) for column in zip(*map(tf.nest.flatten, rows), strict=True)]
-        rows.clear()
-        return tf.nest.pack_sequence_as(
-            structure, [tf.stack(columns.pop(0)) for _ in range(len(columns))]
-        )
 
     def _metrics(
         self,
@@ -198,11 +211,19 @@ class Rounds:
             clients=OrderedDict(sampled=sampled, dropped=sampled - sent, non_finite=unusable),
             bytes=OrderedDict(up=sent * self._bytes_up, down=sampled * self._bytes_down),
         )
-        for name, aggregator in self._aggregators.items():
-            metrics.update(aggregator.report(state.aggregator[name]))
+        for aggregator in self._aggregators.values():
+            metrics.update(aggregator.report(state.privacy))
         return to_numpy(metrics)
 
 
 def _arrays_in(state: Any) -> list[Any]:
     """Leaves out scalars: hyperparameters are configuration, not traffic."""
     return [value for value in tf.nest.flatten(state) if np.ndim(value)]
+
+
+def _joined(main: Outcome, survey: Outcome) -> Outcome:
+    return main._replace(
+        applies=main.applies & survey.applies,
+        aggregator_states={**main.aggregator_states, **survey.aggregator_states},
+        aggregator_metrics={**main.aggregator_metrics, **survey.aggregator_metrics},
+    )
