@@ -94,7 +94,8 @@ class Exchange:
                 "guarantee covers only one. Use an algorithm that sends just a model update."
             )
         self._moving = model.moving_statistics()
-        self.message_specs, self.statistics_specs = Traced(self._without_data, client).output_specs
+        self.message_specs, moved = Traced(self._without_data, client).output_specs
+        self.statistics_specs, self._num_moved = [] if self.private else moved, len(moved)
         if list(self.message_specs) != list(self._aggregators):
             raise ValueError(
                 f"The algorithm sends {list(self.message_specs)} but has aggregators for "
@@ -108,13 +109,13 @@ class Exchange:
         return self._outgoing(client, self._algorithm.finish(client, *results))
 
     def _outgoing(self, client: Client, output: ClientOutput) -> tuple[dict[str, Any], list[Any]]:
-        """The messages, and how far the statistics moved. In private those join the message."""
+        """The messages, and how far the statistics moved. In private those end the message."""
         before, after = client.weights.non_trainable, output.non_trainable
         moved = [
             tf.cast(before[index] - after[index], tf.float32) for index in self._moving if after
         ]
         if self.private:
-            return {name: [*value, *moved] for name, value in output.messages.items()}, []
+            return {name: [*value, *moved] for name, value in output.messages.items()}, moved
         return {name: list(value) for name, value in output.messages.items()}, moved
 
     def client_program(self) -> ClientProgram:
@@ -163,20 +164,25 @@ class Exchange:
         observed = (dict(output.messages), weight, metrics) if self._observed else ()
         return Report(
             vectors.all_finite([messages, moved, weight, output.memory]),
-            Sums(trained, metrics, moved, extras),
+            Sums(trained, metrics, [] if self.private else moved, extras),
             summed,
             Kept(stacked, (output.memory, memory), observed),
         )
 
     def server_step(
-        self, server: Server, shared: Shared, sums: Sums, reduced: Mapping[str, Any]
+        self, server: Server, shared: Shared, sums: Sums, reduced: Mapping[str, Any], noise: Any
     ) -> Outcome:
         """`reduced` has each message's `(value, extras)`, summed or stacked."""
         decoded = {
             name: aggregator.decode(
                 shared.aggregators[name],
                 Received._make(
-                    [*reduced[name], self.message_specs[name], fold_seed(shared.seed, number)]
+                    [
+                        *reduced[name],
+                        self.message_specs[name],
+                        fold_seed(shared.seed, number),
+                        noise,
+                    ]
                 ),
             )
             for number, (name, aggregator) in enumerate(self._aggregators.items())
@@ -184,9 +190,9 @@ class Exchange:
         aggregates = {name: list(each.value) for name, each in decoded.items()}
         applies = vectors.all_finite(aggregates) & (self.private | (sums.trained > 0))
         moved = vectors.divide(sums.statistics, sums.trained)
-        if self.private and self._moving:
+        if self.private:
             ((name, value),) = aggregates.items()
-            first = len(value) - len(self._moving)
+            first = len(value) - self._num_moved
             aggregates, moved = {name: value[:first]}, value[first:]
         statistics = list(server.weights.non_trainable)
         for index, change in zip(self._moving if moved else (), moved, strict=True):

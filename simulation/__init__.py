@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from .client_ids import with_client_ids as with_client_ids
     from .experiment import Experiment as Experiment
     from .sampling import build_uniform_sampling_fn as build_uniform_sampling_fn
+    from .sampling import draw_cohort as draw_cohort
+    from .sampling import next_cohort as next_cohort
+    from .sampling import sampling_key as sampling_key
     from .training import Progress as Progress
     from .training import train as train
 
@@ -17,6 +20,9 @@ _MODULE_OF = {
     "Experiment": "experiment",
     "Progress": "training",
     "build_uniform_sampling_fn": "sampling",
+    "draw_cohort": "sampling",
+    "next_cohort": "sampling",
+    "sampling_key": "sampling",
     "train": "training",
     "with_client_ids": "client_ids",
 }

@@ -9,6 +9,7 @@ from .chain import wrap
 from .krum import krum, multi_krum
 from .mean import MeanFactory, UnweightedMeanFactory, as_weighted_aggregator
 from .medians import coordinate_median, geometric_median, trimmed_mean
+from .private import DifferentiallyPrivateFactory, dp_aggregator
 from .quantile import PrivateQuantileEstimationProcess
 from .quantization import stochastic_quantization
 from .secure_sum import simulated_secure_sum
@@ -19,6 +20,7 @@ __all__ = [
     "Aggregator",
     "Contribution",
     "Decoded",
+    "DifferentiallyPrivateFactory",
     "Encoded",
     "MeanFactory",
     "PrivateQuantileEstimationProcess",
@@ -28,6 +30,7 @@ __all__ = [
     "as_weighted_aggregator",
     "clipping_factory",
     "coordinate_median",
+    "dp_aggregator",
     "geometric_median",
     "krum",
     "multi_krum",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..privacy import Curator
 from ..vectors import Vector
 
 Specs = Sequence[tf.TensorSpec]
@@ -45,13 +46,15 @@ class Encoded(NamedTuple):
 class Received(NamedTuple):
     """The usable clients' `Encoded` values and extras, summed, or stacked along a new axis 0.
 
-    `specs` are the types of the message before encoding.
+    `specs` are the types of the message before encoding. A private aggregator also gets its
+    curator's `noise`: one entry for each of `value`, and one more.
     """
 
     value: Vector
     extras: Any
     specs: Specs
     shared_seed: tf.Tensor
+    noise: Any = ()
 
 
 class Decoded(NamedTuple):
@@ -80,12 +83,11 @@ class Aggregator:
         keeps_zero_rows: `encode` keeps each tensor in its place, whatever its number of rows, and
             rows of zeros stay zero and change nothing else. Clients may then send only the rows
             they touched.
-        private: It gives a privacy guarantee, so it must be the only way to the model, and its
-            result is applied even in a round without clients.
         wire_bytes: The message's types to the bytes that one client would upload, apart from a few
             scalars such as its weight.
         own_format: Messages travel in a format of its own, and not as floats.
-        report: The state after a round to further top-level metrics; plain Python, not traced.
+        curator: If it gives a privacy guarantee. It must then be the only way to the model, and its
+            result is applied even in a round without clients.
     """
 
     encode: Callable[[Any, Contribution], Encoded]
@@ -95,7 +97,14 @@ class Aggregator:
     weighted: bool = True
     stacks: bool = False
     keeps_zero_rows: bool = False
-    private: bool = False
     wire_bytes: Callable[[Specs], int] = dense_bytes
     own_format: bool = False
-    report: Callable[[Any], Mapping[str, Any]] = lambda state: {}
+    curator: Curator | None = None
+
+    @property
+    def private(self) -> bool:
+        return self.curator is not None
+
+    def report(self, ledger: Any) -> Mapping[str, Any]:
+        """Further top-level metrics, from `state.privacy` after a round."""
+        return self.curator.report(ledger) if self.curator else {}

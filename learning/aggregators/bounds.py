@@ -64,8 +64,8 @@ def _bounded(
     """Multiplies a value above the bound by `factor(bound, norm)`."""
     if not isinstance(bound, PrivateQuantileEstimationProcess):
         positive(**{f"{name}_norm": bound})
-        bound = PrivateQuantileEstimationProcess(bound, 0.5, learning_rate=0.0)
-    process, adapts = bound, bound.learning_rate > 0
+        bound = PrivateQuantileEstimationProcess.fixed(bound)
+    process = bound
 
     def encode(estimate: tf.Tensor, contribution: Contribution) -> Encoded:
         limit, norm = process.report(estimate), vectors.norm(contribution.value, order)
@@ -76,7 +76,7 @@ def _bounded(
         above, below, count = tf.unstack(received.extras)
         metrics = OrderedDict({name: inner_metrics, f"{name}_norm": process.report(estimate)})
         metrics[f"{done}_count"] = tf.cast(above, tf.int32)
-        state = process.moved(estimate, below / count) if adapts else estimate
+        state = process.moved(estimate, below / count) if process.adapts else estimate
         return Decoded(received.value, state, metrics)
 
     return wrap(
@@ -85,5 +85,5 @@ def _bounded(
         decode,
         init=lambda specs: process.initialize(),
         keeps_zero_rows=True,
-        keeps_privacy=not adapts,
+        keeps_privacy=not process.adapts,
     )

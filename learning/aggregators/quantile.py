@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from typing import Any
 
 import tensorflow as tf
 
@@ -41,10 +42,18 @@ class PrivateQuantileEstimationProcess:
         """An adaptive bound for `clipping_factory` or `zeroing_factory`."""
         return cls(initial_estimate, target_quantile, learning_rate, multiplier, increment)
 
+    @classmethod
+    def fixed(cls, bound: float) -> PrivateQuantileEstimationProcess:
+        return cls(bound, 0.5, learning_rate=0.0)
+
+    @property
+    def adapts(self) -> bool:
+        return self.learning_rate > 0
+
     def initialize(self) -> tf.Tensor:
         return tf.constant(float(self.initial_estimate))
 
-    def report(self, estimate: tf.Tensor) -> tf.Tensor:
+    def report(self, estimate: Any) -> Any:
         return self.multiplier * estimate + self.increment
 
     def moved(self, estimate: tf.Tensor, share_below: tf.Tensor) -> tf.Tensor:
