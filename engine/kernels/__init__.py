@@ -10,14 +10,16 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 from .batch_norm import unpadded_batch_norm
+from .compiled_convolution import compiled_convolution
+from .compiled_rnn import compiled_rnn
 from .dropout import dropout
 from .lstm import packed_lstm
 from .patching import Call, Kernel, Patch, patched
 from .tables import table_lookup
 
 # Without these, devices would disagree.
-_FOR_AGREEMENT: tuple[Kernel, ...] = (dropout, unpadded_batch_norm)
-_FOR_SPEED: tuple[Kernel, ...] = ()
+_FOR_AGREEMENT: tuple[Kernel, ...] = (dropout, unpadded_batch_norm, compiled_rnn)
+_FOR_SPEED: tuple[Kernel, ...] = (compiled_convolution,)
 # These rely on shapes that vary from batch to batch, or on what is quick on a CPU.
 _FOR_LANES: tuple[Kernel, ...] = (packed_lstm,)
 

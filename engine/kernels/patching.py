@@ -17,6 +17,7 @@ class Call(NamedTuple):
     row_weights: tf.Tensor | None
     training: bool
     compiled: bool
+    vectorized: bool = False
 
     def layers(self, kind: type) -> list[Any]:
         """The model's layers of exactly this class, at any depth: a subclass may differ."""

@@ -5,7 +5,7 @@ from keras.layers import LSTM, Bidirectional, Embedding
 
 from support.kernels import Comparison, chain, regression, token_rows
 
-PACKING = "InvertPermutation"
+PACKING = "Cumsum"
 
 
 @pytest.mark.filterwarnings("ignore:.*mask")
