@@ -57,11 +57,13 @@ class PureModel:
         model: Supplies the structure; its variables are never read or written.
         compiled: Whether the calls end up in an XLA program.
         tables: Layers that read `BatchData.lookups` instead of their input.
+        vectorized: Whether several clients share each call, under `tf.vectorized_map`.
     """
 
     model: KerasModel
     compiled: bool = False
     tables: Sequence[Table] = ()
+    vectorized: bool = False
     _unseeded: Any = dataclasses.field(default_factory=lambda: keras.random.SeedGenerator(0))
 
     def __call__(
@@ -69,7 +71,9 @@ class PureModel:
     ) -> Outputs:
         model = self.model
         variables = ModelWeights.from_model(model)
-        call = kernels.Call(model, data.y, data.row_weights, training, self.compiled)
+        call = kernels.Call(
+            model, data.y, data.row_weights, training, self.compiled, self.vectorized
+        )
         patches = [
             kernels.table_lookup(table, weights.trainable[table.weight_index], lookup)
             for table, lookup in zip(self.tables, data.lookups, strict=True)

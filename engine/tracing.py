@@ -1,6 +1,6 @@
 """Functions that are traced exactly once, and are cheap to call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -32,6 +32,10 @@ def add(left: Any, right: Any) -> Any:
     return tf.nest.map_structure(tf.add, left, right)
 
 
+def stack(values: Sequence[Any]) -> Any:
+    return tf.nest.map_structure(lambda *each: tf.stack(each), *values)
+
+
 def select(condition: tf.Tensor, chosen: Any, otherwise: Any) -> Any:
     return tf.nest.map_structure(lambda a, b: tf.where(condition, a, b), chosen, otherwise)
 
@@ -46,10 +50,13 @@ class Traced:
     output_specs: Any
 
     def __init__(self, function: Callable[..., Any], *specs: Any, **options: Any) -> None:
-        self._specs = tf.nest.flatten(specs_of(specs), expand_composites=True)
+        self.argument_specs = specs_of(specs)
+        self._specs = tf.nest.flatten(self.argument_specs, expand_composites=True)
 
         def flat_function(*tensors: tf.Tensor) -> list[tf.Tensor]:
-            arguments = tf.nest.pack_sequence_as(specs_of(specs), tensors, expand_composites=True)
+            arguments = tf.nest.pack_sequence_as(
+                self.argument_specs, tensors, expand_composites=True
+            )
             outputs = function(*arguments)
             self.output_specs = specs_of(outputs)
             return as_tensors(tf.nest.flatten(outputs, expand_composites=True))

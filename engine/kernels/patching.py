@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import keras
 import tensorflow as tf
 
 from ...models import KerasModel
@@ -38,6 +39,11 @@ Kernel = Callable[[Call], Iterable[Patch]]
 def is_plain(layer: Any) -> bool:
     """Whether a layer computes in float32, straight from its weights."""
     return layer.dtype_policy.name == "float32" and not getattr(layer, "lora_enabled", False)
+
+
+def has_stock_activation(layer: Any) -> bool:
+    """Keras's own activations treat all axes but the last alike, so those may be rearranged."""
+    return layer.activation in vars(keras.activations).values()
 
 
 @contextlib.contextmanager
