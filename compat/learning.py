@@ -7,7 +7,11 @@ from .namespace import pick as _pick
 ClientWeighting = _learning.ClientWeighting
 
 algorithms = _pick(
-    _learning.algorithms, "build_fed_eval build_unweighted_fed_avg build_weighted_fed_avg"
+    _learning.algorithms,
+    "build_fed_eval build_fed_sgd build_mime_lite_with_optimizer_schedule "
+    "build_unweighted_fed_avg build_unweighted_fed_prox build_unweighted_mime_lite "
+    "build_weighted_fed_avg build_weighted_fed_avg_with_optimizer_schedule "
+    "build_weighted_fed_prox build_weighted_mime_lite",
 )
 optimizers = _pick(
     _learning.optimizers,

@@ -1,13 +1,24 @@
 """Optimizers, algorithms and aggregators: mathematics, with no devices or threads.
 
-Every `build_*` function of `algorithms` is also available from here.
+Everything in `algorithms` is also available from here.
 """
 
 from ..engine import Batch, ClientPass, PassResult, fold_seed, random_uniform
-from . import aggregators, algorithms, optimizers, passes, vectors
-from .algorithm import Algorithm, Assignment, Client, ClientOutput, ClientWeighting, Cohort, Server
-from .algorithms import build_fed_eval, build_unweighted_fed_avg, build_weighted_fed_avg
+from . import aggregators, algorithms, conditions, optimizers, passes, vectors
+from .algorithm import (
+    Algorithm,
+    Assignment,
+    Client,
+    ClientOutput,
+    ClientWeighting,
+    Cohort,
+    Personalization,
+    Server,
+)
+from .algorithms import *  # noqa: F403
+from .client_memory import ClientMemory
 from .evaluation import Evaluator
+from .personalization import PersonalizedMetrics
 from .process import LearningProcess, build_process
 from .rounds import ClientUpdate
 from .state import LearningAlgorithmState, LearningProcessOutput
@@ -17,6 +28,7 @@ __all__ = [
     "Assignment",
     "Batch",
     "Client",
+    "ClientMemory",
     "ClientOutput",
     "ClientPass",
     "ClientUpdate",
@@ -27,16 +39,17 @@ __all__ = [
     "LearningProcess",
     "LearningProcessOutput",
     "PassResult",
+    "Personalization",
+    "PersonalizedMetrics",
     "Server",
     "aggregators",
     "algorithms",
-    "build_fed_eval",
     "build_process",
-    "build_unweighted_fed_avg",
-    "build_weighted_fed_avg",
+    "conditions",
     "fold_seed",
     "optimizers",
     "passes",
     "random_uniform",
     "vectors",
 ]
+__all__ += algorithms.__all__

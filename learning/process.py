@@ -10,9 +10,10 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import tensorflow as tf
 
+from ..engine import SEED_SPEC
 from ..mesh import Devices
 from ..models import ModelWeights
-from .algorithm import Algorithm
+from .algorithm import Algorithm, Client, Personalization
 from .client_memory import DEFAULT_BUDGET
 from .cohort import as_clients
 from .optimizers import hparams_of, with_hparams
@@ -128,3 +129,19 @@ def build_process(
         return evaluator.run(weights, tests, train_data, broadcast, lambda name: recall(name)[0])
 
     return LearningProcess(rounds.first_state, rounds.run, evaluate_personalized)
+
+
+def build_personalized_eval(
+    model_fn: ModelFn, personalization: Personalization, **options: Unpack[SetupOptions]
+) -> Callable[..., PersonalizedMetrics]:
+    """Like a process's `evaluate_personalized`, but from `ModelWeights` in place of a state."""
+    setup = set_up(model_fn, **options)
+    client = Client(setup.first_weights, (), (), (), SEED_SPEC)
+    evaluator = PersonalEvaluator(setup, personalization, client)
+
+    def evaluate(
+        weights: ModelWeights, test_data: Iterable[Any], train_data: Iterable[Any] | None = None
+    ) -> PersonalizedMetrics:
+        return evaluator.run(fitted_weights(weights, setup.first_weights), test_data, train_data)
+
+    return evaluate

@@ -1,10 +1,14 @@
 """Defaults and checks that the builders share."""
 
+import math
+import numbers
+
 from ..aggregators import Aggregator, MeanFactory, UnweightedMeanFactory
+from ..algorithm import ClientWeighting
 
 
 def weighted(aggregator: Aggregator | None) -> Aggregator:
-    if aggregator is not None and not _checked(aggregator).weighted:
+    if aggregator is not None and not checked_aggregator(aggregator).weighted:
         raise TypeError(
             "This aggregator ignores the clients' weights: use the unweighted form of the "
             "algorithm, such as `build_unweighted_fed_avg`."
@@ -13,7 +17,7 @@ def weighted(aggregator: Aggregator | None) -> Aggregator:
 
 
 def unweighted(aggregator: Aggregator | None) -> Aggregator:
-    if aggregator is not None and _checked(aggregator).weighted:
+    if aggregator is not None and checked_aggregator(aggregator).weighted:
         raise TypeError(
             "This aggregator weights the clients: use the weighted form of the algorithm, such as "
             "`build_weighted_fed_avg`, or build it on `UnweightedMeanFactory()`."
@@ -21,7 +25,39 @@ def unweighted(aggregator: Aggregator | None) -> Aggregator:
     return aggregator or UnweightedMeanFactory()
 
 
-def _checked(aggregator: object) -> Aggregator:
+def checked_aggregator(aggregator: object) -> Aggregator:
     if not isinstance(aggregator, Aggregator):
         raise TypeError(f"Expected an aggregator such as `MeanFactory()`, found {aggregator!r}.")
     return aggregator
+
+
+def not_private(aggregator: Aggregator, algorithm: str, reason: str) -> Aggregator:
+    if checked_aggregator(aggregator).private:
+        raise ValueError(
+            f"{algorithm} cannot be used with a private aggregator: {reason}. Use FedAvg, FedProx "
+            "or FedSGD."
+        )
+    return aggregator
+
+
+def mean_like(aggregator: Aggregator) -> Aggregator:
+    """A plain mean that weights the clients if `aggregator` does."""
+    return MeanFactory() if aggregator.weighted else UnweightedMeanFactory()
+
+
+def nonnegative(name: str, value: float) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= value < math.inf:
+        raise ValueError(f"{name} must be a nonnegative float, found {value}")
+    return float(value)
+
+
+def positive_integer(name: str, value: int) -> int:
+    if not isinstance(value, numbers.Integral) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, found {value}")
+    return int(value)
+
+
+def weighting_or(
+    weighting: ClientWeighting | None, default: ClientWeighting = ClientWeighting.NUM_EXAMPLES
+) -> ClientWeighting:
+    return default if weighting is None else ClientWeighting(weighting)

@@ -1,7 +1,7 @@
 """FedAvg (McMahan et al., 2017), with a server optimizer (Reddi et al., 2021)."""
 
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import Any
 
 from ...engine import PassResult, specs_of
 from ...models import ModelWeights
@@ -10,9 +10,6 @@ from ..aggregators import Aggregator
 from ..algorithm import Algorithm, Client, ClientOutput, ClientWeighting, Server
 from ..optimizers import Optimizer, build_sgdm, checked
 from ..passes import local_training
-from ..process import LearningProcess, ProcessOptions, build_process
-from ..setup import ModelFn
-from .arguments import unweighted, weighted
 
 
 def fed_avg(
@@ -42,34 +39,6 @@ def fed_avg(
         state, weights = on_server.next(server.finalizer, server.weights.trainable, mean["update"])
         return server._replace(weights=server.weights._replace(trainable=weights), finalizer=state)
 
-    passes = [local_training(checked(client_optimizer))]
+    passes = [local_training(client_optimizer)]
     sparse = client_optimizer.keeps_untouched_rows
     return Algorithm(init, passes, finish, {"update": aggregator}, update, row_sparse=sparse)
-
-
-def build_weighted_fed_avg(
-    model_fn: ModelFn,
-    client_optimizer_fn: Optimizer,
-    server_optimizer_fn: Optimizer | None = None,
-    *,
-    client_weighting: ClientWeighting = ClientWeighting.NUM_EXAMPLES,
-    model_aggregator: Aggregator | None = None,
-    **options: Unpack[ProcessOptions],
-) -> LearningProcess:
-    """`fed_avg`, with clients weighted by the rows they processed."""
-    aggregator = weighted(model_aggregator)
-    algorithm = fed_avg(client_optimizer_fn, server_optimizer_fn, aggregator, client_weighting)
-    return build_process(model_fn, algorithm, **options)
-
-
-def build_unweighted_fed_avg(
-    model_fn: ModelFn,
-    client_optimizer_fn: Optimizer,
-    server_optimizer_fn: Optimizer | None = None,
-    *,
-    model_aggregator: Aggregator | None = None,
-    **options: Unpack[ProcessOptions],
-) -> LearningProcess:
-    """`fed_avg`, with every client counting the same."""
-    algorithm = fed_avg(client_optimizer_fn, server_optimizer_fn, unweighted(model_aggregator))
-    return build_process(model_fn, algorithm, **options)
