@@ -45,8 +45,7 @@ def read_play(path: Path) -> Play:
     by_speaker: dict[str, list[str]] = {}
     for speaker, said in speeches:
         if said:
-            name = unicodedata.normalize("NFC", "_".join(speaker.upper().split()))
-            by_speaker.setdefault(name, []).append("\n".join(said))
+            by_speaker.setdefault("_".join(speaker.upper().split()), []).append("\n".join(said))
     total = sum(map(bool, lines))
     if len(by_speaker) < 2 or used < total / 2:
         raise ValueError(
@@ -64,7 +63,8 @@ def _read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if "\0" not in text:
-            return text
+            # What looks the same must be the same bytes, which are what the model reads.
+            return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
         where = text.index("\0")
     except UnicodeDecodeError as error:
         where = error.start

@@ -52,9 +52,14 @@ def read_tag_counts(path: Path) -> Counts:
     """A JSON object of counts, sorted by falling count. Ties keep the file's order."""
     with _open(path, TAG_COUNTS) as file:
         counts = json.load(file)
-    if not (isinstance(counts, dict) and counts and all(type(n) is int for n in counts.values())):
+    if not (isinstance(counts, dict) and counts and all(map(_is_count, counts.values()))):
         raise ValueError(f'{path} must hold one JSON object of counts, like {{"python": 12}}.')
-    return collections.OrderedDict(sorted(counts.items(), key=lambda item: -item[1]))
+    ranked = sorted(counts, key=lambda tag: -counts[tag])
+    return collections.OrderedDict((tag, int(counts[tag])) for tag in ranked)
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int | float) and value >= 0 and value % 1 == 0
 
 
 @contextlib.contextmanager

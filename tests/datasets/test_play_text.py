@@ -104,6 +104,7 @@ def test_the_last_fifth_is_for_testing(load, count, tested):
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n", " \t\n"),
         lambda text: text.replace("Émile", "E\u0301mile"),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
         lambda text: "\ufeff" + text,
         lambda text: "\n\nA TITLE\n\n" + text.rstrip(),
         lambda text: "A TITLE\n" + text,

@@ -206,7 +206,7 @@ def posts(tmp_path):
     rows = [(s, "1", example(tokens=s.encode(), score=-2, **text)) for s in ["train", "heldout"]]
     rows.append(("test", "2", rows[0][2]))
     (tmp_path / "stackoverflow.word_count").write_bytes(b"the\t9\nzoo\t2\nant\t2\n")
-    (tmp_path / "stackoverflow.tag_count").write_bytes(b'{"r": 1, "go": 1, "vb . net": 3}')
+    (tmp_path / "stackoverflow.tag_count").write_bytes(b'{"r": 1, "go": 1, "vb . net": 3.0}')
     return write_database(tmp_path / "stackoverflow.sqlite", rows)
 
 
@@ -237,6 +237,7 @@ def test_vocabularies_are_ordered_by_frequency_with_ties_in_file_order(posts):
         ("word_count.tar.bz2", archive("other", b"a 1"), "holds no file"),
         ("tag_count", b'{"r": 1', "cut short"),
         ("tag_count", b'["r"]', "one JSON object"),
+        ("tag_count", b'{"r": NaN}', "one JSON object"),
         ("tag_count", None, "beside the database"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
