@@ -5,6 +5,8 @@ A record has a `coarse_label` (0-19), a 32x32 RGB `image` and a `label` (0-99).
 
 from __future__ import annotations
 
+import dataclasses
+
 import tensorflow as tf
 
 from . import official, synthesis, synthetic_images
@@ -43,7 +45,8 @@ def get_synthetic() -> ClientData:
 def load(source: PathLike, *, cache_dir: PathLike | None = None) -> FederatedData:
     """Reads `"official"`, a file in its layout, or a folder with one."""
     database = official.open_database(source, "cifar100", cache_dir)
-    return database.federated_data(SCHEMA, train="train", test="test")
+    data = database.federated_data(SCHEMA, train="train", test="test")
+    return dataclasses.replace(data, shares_clients=False)
 
 
 def synthetic(

@@ -17,7 +17,7 @@ from .quantile import PrivateQuantileEstimationProcess
 Bound = float | PrivateQuantileEstimationProcess
 
 ZEROING_BOUND = PrivateQuantileEstimationProcess(10.0, 0.98, math.log(10), 2.0, 1.0)
-_CLIPPING_BOUND = PrivateQuantileEstimationProcess(1.0, 0.8, 0.2)
+CLIPPING_BOUND = PrivateQuantileEstimationProcess(1.0, 0.8, 0.2)
 
 
 def clipping_factory(
@@ -49,7 +49,7 @@ def robust_aggregator(
     """Zeroes updates far above the 98th percentile, clips to the 80th, and takes the mean."""
     aggregator = MeanFactory() if weighted else UnweightedMeanFactory()
     if clipping:
-        aggregator = clipping_factory(_CLIPPING_BOUND, aggregator)
+        aggregator = clipping_factory(CLIPPING_BOUND, aggregator)
     return zeroing_factory(ZEROING_BOUND, aggregator) if zeroing else aggregator
 
 
