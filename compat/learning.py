@@ -5,6 +5,8 @@ from .. import models as _models
 from .namespace import pick as _pick
 
 ClientWeighting = _learning.ClientWeighting
+dp_aggregator = _learning.dp_aggregator
+robust_aggregator = _learning.robust_aggregator
 
 algorithms = _pick(
     _learning.algorithms,

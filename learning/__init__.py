@@ -4,7 +4,8 @@ Everything in `algorithms` is also available from here.
 """
 
 from ..engine import Batch, ClientPass, PassResult, fold_seed, random_uniform
-from . import aggregators, algorithms, conditions, optimizers, passes, vectors
+from . import aggregators, algorithms, conditions, optimizers, passes, privacy, vectors
+from .aggregators import dp_aggregator, robust_aggregator
 from .algorithm import (
     Algorithm,
     Assignment,
@@ -46,10 +47,13 @@ __all__ = [
     "algorithms",
     "build_process",
     "conditions",
+    "dp_aggregator",
     "fold_seed",
     "optimizers",
     "passes",
+    "privacy",
     "random_uniform",
+    "robust_aggregator",
     "vectors",
 ]
 __all__ += algorithms.__all__
