@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ..simulation.options import not_among
-from . import mesh, train
+from . import mesh, report, train
 
-COMMANDS = {"train": train.COMMAND, "mesh": mesh.COMMAND}
+COMMANDS = {"train": train.COMMAND, "report": report.COMMAND, "mesh": mesh.COMMAND}
 _INTERRUPTED = 130
 
 

@@ -95,13 +95,22 @@ class _Display:
             self._say(f"On {kind}:")
             for name, value in scores.items():
                 self._say(f"  {name:<{max(map(len, scores))}}  {_number(value)}")
+        if "privacy/epsilon" in last.row:
+            nominal = (
+                "NOMINAL (the seed of the noise is known) " * last.row["privacy/epsilon_is_nominal"]
+            )
+            self._say(
+                f"Privacy: {nominal}epsilon {last.row['privacy/epsilon']:.4g} at delta "
+                f"{last.row['privacy/delta']:.3g}, with noise multiplier "
+                f"{last.trainer.experiment.noise_multiplier:.4g}. It covers the model alone."
+            )
         if self._left_out:
             self._say(
                 f"{self._left_out} client updates were not finite and were left out; "
                 f"{self._unchanged} rounds changed nothing. Try a lower --client_learning_rate."
             )
         if last.trainer.placement.is_chief:
-            self._say(f"The metrics, checkpoints and model are in {last.folder}")
+            self._say(f"The metrics, report, checkpoints and model are in {last.folder}")
 
     def stopped(self) -> None:
         if self._latest and self._latest.trainer.placement.is_chief:

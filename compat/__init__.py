@@ -3,6 +3,6 @@
 Nothing is implemented here. Each module only lists what TFF keeps under that name.
 """
 
-from . import aggregators, learning, simulation
+from . import aggregators, learning, program, simulation
 
-__all__ = ["aggregators", "learning", "simulation"]
+__all__ = ["aggregators", "learning", "program", "simulation"]

@@ -15,6 +15,11 @@ from ..tasks import tag_prediction as _tags
 from ..tasks import word_prediction as _words
 from .namespace import pick as _pick
 
+EVALUATION_METRICS_PREFIX = _simulation.EVALUATION_METRICS_PREFIX
+EVALUATION_TIME_KEY = _simulation.EVALUATION_TIME_KEY
+ROUND_NUMBER_KEY = _simulation.ROUND_NUMBER_KEY
+TRAINING_TIME_KEY = _simulation.TRAINING_TIME_KEY
+run_training_process = _simulation.run_training_process
 build_uniform_sampling_fn = _simulation.build_uniform_sampling_fn
 compose_dataset_computation_with_learning_process = _simulation.with_client_ids
 compose_dataset_computation_with_iterative_process = _simulation.with_client_ids

@@ -9,10 +9,9 @@ import dataclasses
 from typing import Any, Literal
 
 from .options import NONNEGATIVE, POSITIVE, SHARE, Options, between, option
-from .presets import defaults_for
+from .presets import names, resolve
 
-AlgorithmName = Literal["fed_avg"]
-AggregatorName = Literal["mean"]
+Schedule = Literal["inverse_sqrt", "staircase", "cosine"]
 OptimizerName = Literal["sgd", "adagrad", "adam", "yogi", "adamw", "rmsprop"]
 
 _SIZE = between(1, 10_000_000)
@@ -24,9 +23,8 @@ class Experiment(Options):
 
     task: str = option(
         "emnist_character",
-        "emnist_character, emnist_autoencoder, shakespeare_character, stackoverflow_word, "
-        "stackoverflow_tag, cifar100_image, or module:factory for a function from a ClientSpec "
-        "to a BaselineTask.",
+        f"One of: {names('tasks')}. Or module:factory, a function from a ClientSpec to a "
+        "BaselineTask.",
     )
     model: str | None = option(
         None, "cnn_dropout, cnn or 2nn for EMNIST characters; resnet18 to resnet152 for CIFAR-100."
@@ -41,11 +39,18 @@ class Experiment(Options):
     crop_size: int | None = option(None, "CIFAR-100: side of the crop.", between(1, 32))
     distort_images: bool | None = option(None, "CIFAR-100: train on random crops and flips.")
 
-    algorithm: AlgorithmName = option("fed_avg", "The federated algorithm.")
-    aggregator: AggregatorName = option("mean", "How the clients' updates are combined.")
-    client_weighting: Literal["num_examples", "uniform"] | None = option(
-        None, "How much each client counts."
+    algorithm: str = option("fed_avg", f"One of: {names('algorithms')}.")
+    client_weighting: Literal["num_examples", "num_tokens", "uniform"] | None = option(
+        None, "How much each client counts, in aggregators that weight them."
     )
+    proximal_strength: float | None = option(None, "FedProx's mu; Ditto's lambda.", NONNEGATIVE)
+    fairness: float | None = option(None, "q-FedAvg's q.", NONNEGATIVE)
+    concurrency: int | None = option(None, "FedBuff's clients at work at once.", _SIZE)
+    local_layers: str | None = option(
+        None, "Layers that stay on the client: positions (-1 is the last), names or classes."
+    )
+    fine_tune: bool | None = option(None, "Score each client after it has fine-tuned the model.")
+
     client_optimizer: OptimizerName | None = option(None, "The clients' optimizer.")
     client_learning_rate: float | None = option(None, "Its rate.", NONNEGATIVE)
     client_momentum: float | None = option(None, "Its momentum, with sgd.", SHARE)
@@ -54,6 +59,40 @@ class Experiment(Options):
     server_learning_rate: float | None = option(None, "Its rate.", NONNEGATIVE)
     server_momentum: float | None = option(None, "Its momentum, with sgd.", SHARE)
     server_epsilon: float | None = option(None, "Its epsilon, if adaptive.", NONNEGATIVE)
+    client_schedule: Schedule | None = option(None, "How the clients' rate decays.")
+    server_schedule: Schedule | None = option(None, "How the server's rate decays.")
+    decay_rounds: int | None = option(None, "The time scale of those decays.", POSITIVE)
+
+    aggregator: str | None = option(
+        None,
+        "How updates are combined: a name, or a chain such as clip,quantize,median. The default "
+        f"is mean. The names are: {names('aggregators')}.",
+    )
+    clip_norm: float | None = option(None, "Clips each update to this norm.", POSITIVE)
+    zeroing_norm: float | None = option(None, "Zeroes an update with a larger entry.", POSITIVE)
+    trim_fraction: float | None = option(None, "Left out at each end by trimmed_mean.", SHARE)
+    krum_faulty: int | None = option(None, "Faulty clients that Krum allows for.", NONNEGATIVE)
+    quantization_bits: int | None = option(None, "Bits an entry.", POSITIVE)
+    top_k_fraction: float | None = option(None, "The share of entries that top_k sends.", SHARE)
+    secure_sum_bound: float | None = option(None, "The largest entry of weight x update.", POSITIVE)
+
+    noise_multiplier: float | None = option(
+        None, "Trains with differential privacy: the noise, in units of clip_norm.", NONNEGATIVE
+    )
+    target_epsilon: float | None = option(
+        None, "Trains with the least noise that ends within this epsilon.", POSITIVE
+    )
+    target_delta: float | None = option(None, "The delta that epsilon is reported at.", SHARE)
+    privacy_seed: int | None = option(
+        None, "Makes a private run repeatable, and its epsilon only nominal.", NONNEGATIVE
+    )
+
+    dropout_share: float | None = option(None, "The chance that a client fails to report.", SHARE)
+    straggler_share: float | None = option(None, "The chance that it does only part.", SHARE)
+    drop_stragglers: bool | None = option(None, "Throws such partial work away.")
+    faulty_share: float | None = option(None, "The share of clients that are faulty.", SHARE)
+    fault: Literal["scaled_update", "flipped_labels"] | None = option(None, "What they do.")
+    fault_scale: float | None = option(None, "What they multiply by; negative flips the update.")
 
     client_epochs_per_round: int | None = option(None, "Passes over a client's data.", _SIZE)
     client_batch_size: int | None = option(None, "Rows a batch.", _SIZE)
@@ -61,6 +100,9 @@ class Experiment(Options):
         None, "The most records a client uses in a round, over all its epochs.", POSITIVE
     )
     clients_per_round: int | None = option(None, "Clients sampled for each round.", _SIZE)
+    client_sampling: Literal["uniform", "poisson", "epochs"] | None = option(
+        None, "A fixed number; a coin for each client; or every client once before any again."
+    )
     total_rounds: int | None = option(None, "Rounds to train for.", POSITIVE)
     rounds_per_eval: int | None = option(None, "Rounds between evaluations.", POSITIVE)
     max_eval_examples: int | None = option(
@@ -69,6 +111,7 @@ class Experiment(Options):
     rounds_per_checkpoint: int = option(50, "Rounds between checkpoints.", POSITIVE)
     seed: int = option(0, "Of weights, sampling, shuffling and dropout.", between(0, 2**32 - 1))
     devices: str = option("auto", "auto, cpu:N, gpu, xla:N or tpu:ADDRESS. TF_CONFIG adds hosts.")
+    tensorboard: bool = option(False, "Also write the metrics as events, in tensorboard/.")
     output_dir: str | None = option(
         None, "The run folder. By default one under runs/, named after the task and settings."
     )
@@ -76,7 +119,7 @@ class Experiment(Options):
     def resolved(self) -> Experiment:
         """With the task's defaults filled in. What stays None does not apply."""
         given = {name: value for name, value in self.settings().items() if value is not None}
-        return Experiment(**(defaults_for(given) | given))
+        return Experiment(**resolve(given))
 
     def settings(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -39,14 +39,15 @@ def read_rows(path: Path) -> Iterator[Row]:
 class MetricsFile:
     """Appends rows, and widens the header when a row brings a new column."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, first_column: str = "round") -> None:
         self.path = path
+        self._first_column = first_column
         self._columns: list[str] = []
 
-    def rewrite(self, rows: Iterable[Row]) -> None:
+    def rewrite(self, rows: Iterable[Row], columns: Iterable[str] = ()) -> None:
         """Replaces the file by `rows`, which may be read from it."""
         rows = list(rows)
-        self._columns = list(dict.fromkeys(itertools.chain(["round"], *rows)))
+        self._columns = list(dict.fromkeys(itertools.chain([self._first_column], columns, *rows)))
         with replacing(self.path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, self._columns)
             writer.writeheader()
@@ -54,7 +55,7 @@ class MetricsFile:
 
     def append(self, row: Row) -> None:
         if not set(row) <= set(self._columns):
-            self.rewrite([*read_rows(self.path), row])
+            self.rewrite([*read_rows(self.path), row], self._columns)
             return
         with self.path.open("a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, self._columns).writerow(row)

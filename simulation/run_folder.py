@@ -22,7 +22,14 @@ DESCRIPTION, METRICS, CHECKPOINTS, MODEL = "run.json", "metrics.csv", "checkpoin
 _LOCK = ".lock"
 
 # They change no result. The data is known by its fingerprint, wherever it lies.
-_FREE_TO_CHANGE = ("total_rounds", "rounds_per_checkpoint", "output_dir", "cache_dir", "data")
+_FREE_TO_CHANGE = (
+    "total_rounds",
+    "rounds_per_checkpoint",
+    "output_dir",
+    "cache_dir",
+    "data",
+    "tensorboard",
+)
 
 
 def describe(experiment: Experiment, data: Mapping[str, Any], devices: str) -> dict[str, Any]:

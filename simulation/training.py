@@ -16,9 +16,11 @@ from absl import logging
 from ..learning import LearningAlgorithmState
 from . import run_folder
 from .checkpoints import Checkpoints
+from .events import run_events
 from .experiment import Experiment
 from .files import replacing, sync
 from .metrics_file import MetricsFile, Row, flatten, read_rows
+from .report import leave_page
 from .sharing import state_of_chief
 from .trainer import Trainer
 
@@ -46,11 +48,13 @@ def train(
     description = run_folder.describe(settings, data, trainer.placement.describe())
     folder = Path(settings.output_dir or run_folder.default_path(description)).expanduser()
     with contextlib.ExitStack() as stack:
-        state, record = trainer.process.initialize(), None
+        state, record, add_event = trainer.process.initialize(), None, None
         if trainer.placement.is_chief:
             stack.enter_context(run_folder.claimed(folder, description))
             record = _Record(folder, settings)
             state = record.open(state, description)
+            if settings.tensorboard:
+                add_event = stack.enter_context(run_events(folder, trainer.data.is_synthetic))
         state = state_of_chief(trainer.placement, state, folder)
         stack.enter_context(_sigterm_as_interrupt())
         progress = Progress(trainer, folder, state, {})
@@ -62,6 +66,8 @@ def train(
                     row |= flatten(trainer.evaluate(state), "eval")
                 if record:
                     record.metrics.append(row)
+                if add_event:
+                    add_event(row)
                 progress = Progress(trainer, folder, state, row)
                 if record and state.round_num % settings.rounds_per_checkpoint == 0:
                     record.save(state)
@@ -138,6 +144,7 @@ class _Record:
     def finish(self, trainer: Trainer, state: LearningAlgorithmState) -> None:
         with replacing(self._folder / run_folder.MODEL) as draft:
             trainer.keras_model(state).save(draft)
+        leave_page(self._folder)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,27 @@
+"""`tff.program`."""
+
+from ..simulation.program_state import (
+    FileProgramStateManager,
+    ProgramStateExistsError,
+    ProgramStateNotFoundError,
+)
+from ..simulation.release_managers import (
+    CSVFileReleaseManager,
+    CSVSaveMode,
+    LoggingReleaseManager,
+    MemoryReleaseManager,
+    ReleaseManager,
+    TensorBoardReleaseManager,
+)
+
+__all__ = [
+    "CSVFileReleaseManager",
+    "CSVSaveMode",
+    "FileProgramStateManager",
+    "LoggingReleaseManager",
+    "MemoryReleaseManager",
+    "ProgramStateExistsError",
+    "ProgramStateNotFoundError",
+    "ReleaseManager",
+    "TensorBoardReleaseManager",
+]
