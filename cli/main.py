@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from ..simulation.options import not_among
 from . import mesh, report, train
+from .shell import plain_warnings
 
 COMMANDS = {"train": train.COMMAND, "report": report.COMMAND, "mesh": mesh.COMMAND}
 _INTERRUPTED = 130
@@ -25,7 +26,8 @@ def run(words: Sequence[str]) -> int:
         elif name == "--version":
             print("fedsuite", importlib.metadata.version("fedsuite"))
         elif name in COMMANDS:
-            COMMANDS[name](name, rest)
+            with plain_warnings():
+                COMMANDS[name](name, rest)
         else:
             raise ValueError(not_among("command", name, COMMANDS))
     except (ValueError, OSError) as error:

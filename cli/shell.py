@@ -1,10 +1,12 @@
 """What the commands share: the terminal, and starting TensorFlow."""
 
+import contextlib
 import importlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from absl import logging as absl_logging
 from rich.console import Console
 
 
@@ -33,8 +35,19 @@ def start_tensorflow(clients_at_once: int | None = None) -> None:
 
 
 def show_warnings() -> None:
-    logger = logging.getLogger("absl")
-    logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Shows logged warnings as plain lines above the progress bar."""
+    logger, handler = absl_logging.get_absl_logger(), _Warnings(logging.WARNING)
+    logger.addHandler(handler)
+    propagated, logger.propagate = logger.propagate, False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagated
 
 
 class _Warnings(logging.Handler):

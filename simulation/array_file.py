@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..learning.client_memory import ClientMemory
 from .files import replacing
 
 FORMAT_VERSION = 1
@@ -58,21 +60,51 @@ def opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
         raise ValueError(f"{path} has format version {version}. Upgrade fedsuite to open it.")
 
 
-def named_leaves(nest: Any, prefix: str) -> list[tuple[str, Any]]:
-    """Each leaf under a name made from its path, such as `state/finalizer/accumulator/0`."""
-    leaves = keras.tree.flatten_with_path(nest)
-    return [("/".join([prefix, *map(str, path)]), leaf) for path, leaf in leaves]
+def named_leaves(nest: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    """Each array under a name made from its path, such as `state/finalizer/accumulator/0`."""
+    for name, leaf in _paths(nest, prefix):
+        if isinstance(leaf, ClientMemory):
+            yield from memory_leaves(leaf, list(leaf), name)
+        else:
+            yield name, leaf
 
 
 def read_nest(arrays: Mapping[str, np.ndarray], like: Any, prefix: str) -> Any:
     """What `named_leaves` wrote, with the structure and the kinds of leaf of `like`."""
 
     def restored(name: str, model: Any) -> Any:
+        if isinstance(model, ClientMemory):
+            return ClientMemory.from_items(read_memory(arrays, name))
         array = arrays[name]
         if isinstance(model, tf.Tensor):
             return tf.constant(array, model.dtype)
+        if isinstance(model, np.generic):
+            return array[()]
         return array.item() if type(model) in (bool, int, float, str) else array
 
-    return keras.tree.pack_sequence_as(
-        like, [restored(*pair) for pair in named_leaves(like, prefix)]
-    )
+    return keras.tree.pack_sequence_as(like, [restored(*pair) for pair in _paths(like, prefix)])
+
+
+def _paths(nest: Any, prefix: str) -> list[tuple[str, Any]]:
+    leaves = keras.tree.flatten_with_path(nest)
+    return [("/".join([prefix, *map(str, path)]), leaf) for path, leaf in leaves]
+
+
+def memory_leaves(
+    memory: ClientMemory, ids: Sequence[str], prefix: str
+) -> Iterator[tuple[str, Any]]:
+    """The arrays of some of a memory's clients, read one client at a time."""
+    sizes = []
+    for number, client_id in enumerate(ids):
+        arrays = memory.get(client_id)
+        sizes.append(len(arrays))
+        yield from named_leaves(arrays, f"{prefix}/{number}")
+    index = json.dumps(dict(zip(ids, sizes, strict=True)))
+    yield f"{prefix}/index", np.frombuffer(index.encode(), np.uint8)
+
+
+def read_memory(arrays: Mapping[str, np.ndarray], prefix: str) -> Iterator[tuple[str, list[Any]]]:
+    """What `memory_leaves` wrote, for `ClientMemory.from_items`."""
+    sizes = json.loads(arrays[f"{prefix}/index"].tobytes())
+    for number, (client_id, size) in enumerate(sizes.items()):
+        yield client_id, [arrays[f"{prefix}/{number}/{part}"] for part in range(size)]

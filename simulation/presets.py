@@ -1,4 +1,4 @@
-"""Settings held as data: each task's defaults."""
+"""Settings held as data: the defaults of each task, algorithm and aggregator."""
 
 import functools
 import tomllib
@@ -8,19 +8,12 @@ from typing import Any
 
 from .options import not_among
 
-_ONLY_WHERE_NAMED = (
-    "model",
-    "only_digits",
-    "sequence_length",
-    "word_vocab_size",
-    "tag_vocab_size",
-    "crop_size",
-    "distort_images",
-)
+_NOISY = ("gaussian", "adaptive_gaussian", "dp_ftrl")
+_OPTIONAL = "optional"
 
 
 @functools.cache
-def _table(name: str) -> dict[str, Any]:
+def table(name: str) -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 
 
@@ -28,22 +21,81 @@ def is_custom(task: str) -> bool:
     return ":" in task
 
 
-def defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The value of each setting that applies to the given task, data and optimizers."""
-    table, task = _table("defaults"), given["task"]
-    if not is_custom(task) and task not in table["tasks"]:
-        raise ValueError(not_among("task", task, [*table["tasks"], "module:factory"]))
-    of_task = table["tasks"].get(task, {})
-    for name in _ONLY_WHERE_NAMED:
-        if name in given and name not in of_task:
-            raise ValueError(f"The task {task} has no setting {name}; leave it out.")
-    synthetic = given["data"] == "synthetic" and not is_custom(task)
-    defaults = table["all"] | of_task | (table["synthetic"] if synthetic else {})
-    chosen = defaults | dict(given)
-    for side in ("client", "server"):
-        rate, optimizer = f"{side}_learning_rate", chosen[f"{side}_optimizer"]
-        if optimizer != "sgd" or rate not in defaults:
-            defaults[rate] = table[rate][optimizer]
-    if synthetic:
-        defaults["num_clients"] = max(defaults["num_clients"], chosen["clients_per_round"])
-    return defaults
+def names(family: str) -> str:
+    """The `tasks`, `algorithms` or `aggregators` there are, for a help text."""
+    return ", ".join(table("defaults")[family])
+
+
+def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given settings, and a value for each other one that applies to them."""
+    defaults, task = table("defaults"), given["task"]
+    stages = _aggregator_stages(given)
+    chosen = {
+        "tasks": [] if is_custom(task) else [task],
+        "algorithms": [given["algorithm"]],
+        "aggregators": stages,
+    }
+    settings = dict(defaults["all"])
+    for family, members in chosen.items():
+        settings |= _defaults_of(family, members, given)
+    if given["data"] == "synthetic" and not is_custom(task):
+        settings |= defaults["synthetic"]
+        settings["num_clients"] = max(settings["num_clients"], given.get("clients_per_round", 0))
+    settings |= _rates(settings | dict(given), settings["client_learning_rate"])
+    for switch, dependent in defaults["with"].items():
+        if switch in given:
+            settings |= dependent
+    _refuse_strays(given, settings)
+    resolved = settings | dict(given) | {"aggregator": ",".join(stages)}
+    return {name: value for name, value in resolved.items() if value != _OPTIONAL}
+
+
+def _defaults_of(family: str, members: list[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that only some members of a family name is refused for the others."""
+    sections, kind = table("defaults")[family], family.removesuffix("s")
+    settings = {}
+    for member in members:
+        if member not in sections:
+            raise ValueError(not_among(kind, member, sections))
+        settings |= sections[member]
+    for name in given:
+        users = [member for member, section in sections.items() if name in section]
+        if users and name not in settings and name not in table("defaults")["all"]:
+            raise ValueError(
+                f"{name} is a setting of the {kind} {' or '.join(users)}, not of "
+                f"{','.join(members) or given[kind]}. Leave it out, or change the {kind}."
+            )
+    return settings
+
+
+def _refuse_strays(given: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    switches = table("defaults")["with"]
+    for name in given:
+        needed = [switch for switch, dependent in switches.items() if name in dependent]
+        if needed and name not in settings:
+            raise ValueError(f"{name} has no effect without {' or '.join(needed)}.")
+
+
+def _rates(chosen: Mapping[str, Any], task_rate: float) -> dict[str, float]:
+    """Each optimizer's usual rate. The task's own rate suits SGD on the gradients of batches."""
+    usual = table("defaults")["rates"]
+    on_batches = usual["client"] | {"sgd": task_rate}
+    on_server = on_batches if chosen["algorithm"] == "fed_sgd" else usual["server"]
+    return {
+        "client_learning_rate": on_batches[chosen["client_optimizer"]],
+        "server_learning_rate": on_server[chosen["server_optimizer"]],
+    }
+
+
+def _aggregator_stages(given: Mapping[str, Any]) -> list[str]:
+    """The chain that was named, completed by what `clip_norm` and the privacy settings imply."""
+    stages = [stage.strip() for stage in given.get("aggregator", "mean").split(",")]
+    if "noise_multiplier" in given or "target_epsilon" in given:
+        if stages[-1] in ("mean", "clip"):
+            stages[-1] = "gaussian" if "clip_norm" in given else "adaptive_gaussian"
+    elif noisy := [stage for stage in stages if stage in _NOISY]:
+        raise ValueError(f"The aggregator {noisy[0]} needs noise_multiplier or target_epsilon.")
+    sections = table("defaults")["aggregators"]
+    if "clip_norm" in given and not any("clip_norm" in sections.get(s, ()) for s in stages):
+        return ["clip", *stages]
+    return stages

@@ -1,5 +1,6 @@
 """Hands the chief's checkpoint to the other hosts, which need no shared disk."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from ..mesh import Placement, sum_across_hosts
 from . import run_folder
 from .checkpoints import Checkpoints
 
+_BYTES_AT_ONCE = 2**26
+
 
 def state_of_chief(
     placement: Placement, state: LearningAlgorithmState, folder: Path
@@ -21,13 +24,16 @@ def state_of_chief(
     with tempfile.TemporaryDirectory() as scratch:
         home = folder / run_folder.CHECKPOINTS if placement.is_chief else Path(scratch)
         checkpoints = Checkpoints(home)
-        round_num = int(_from_chief(placement, str(state.round_num).encode()))
-        path = checkpoints.path(round_num)
-        content = _from_chief(placement, path.read_bytes() if placement.is_chief else b"")
-        if placement.is_chief:
-            return state
-        path.write_bytes(content)
-        return checkpoints.load(round_num, state)
+        files = checkpoints.files_of(state.round_num) if placement.is_chief else []
+        listing = json.dumps({path.name: path.stat().st_size for path in files})
+        for name, size in json.loads(_from_chief(placement, listing.encode())).items():
+            with (home / name).open("rb" if placement.is_chief else "wb") as file:
+                for _ in range(0, size, _BYTES_AT_ONCE):
+                    if placement.is_chief:
+                        _from_chief(placement, file.read(_BYTES_AT_ONCE))
+                    else:
+                        file.write(_from_chief(placement, b""))
+        return state if placement.is_chief else checkpoints.load(checkpoints.rounds()[0], state)
 
 
 def _from_chief(placement: Placement, content: bytes) -> bytes:

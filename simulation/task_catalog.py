@@ -29,7 +29,7 @@ class _Entry(NamedTuple):
     build: Callable[[Settings, ClientSpec, FederatedData], BaselineTask]
 
 
-_TASKS = {
+TASKS = {
     "emnist_character": _Entry(
         emnist,
         lambda e: {"only_digits": e.only_digits},
@@ -84,7 +84,7 @@ def build_task(experiment: Settings) -> tuple[BaselineTask, FederatedData]:
     )
     if is_custom(experiment.task):
         return _custom_task(experiment, spec)
-    entry = _TASKS[experiment.task]
+    entry = TASKS[experiment.task]
     options = entry.data_options(experiment)
     if experiment.data == "synthetic":
         data = entry.dataset.synthetic(experiment.num_clients, **options)
