@@ -6,7 +6,7 @@ import dataclasses
 
 from ..simulation.options import Options, option
 from .command import Command
-from .shell import console, print_table, show_warnings
+from .shell import console, print_table
 
 _MOST_ROWS_PRINTED = 20
 
@@ -24,7 +24,6 @@ class _ReportOptions(Options):
 def _report(options: _ReportOptions, folders: list[str]) -> None:
     from ..simulation.report import build_report
 
-    show_warnings()
     report = build_report(folders, metric=options.metric, panels=options.panels)
     page = report.save(options.output_dir, options.figures or ())
     say = console().print

@@ -31,10 +31,6 @@ def start_tensorflow(clients_at_once: int | None = None) -> None:
     )
     spare = clients_at_once is not None and cores >= 2 * clients_at_once
     importlib.import_module("fedsuite").configure(threads_per_op=cores if spare else 1)
-    show_warnings()
-
-
-def show_warnings() -> None:
 
 
 @contextlib.contextmanager
