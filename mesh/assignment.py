@@ -184,7 +184,7 @@ def _assign_full_mesh(hosts: _Hosts, num_replicas: int, num_cores_per_replica: i
         raise ValueError(f"'num_replicas' must be equal to 1 or {len(cores)}, got {num_replicas}")
     if num_cores_per_replica != 1:
         raise ValueError(f"'num_cores_per_replica' must be equal to 1, got {num_cores_per_replica}")
-    if not cores:  # the compiler divides by zero here
+    if not cores:  # the compiler has no message for this
         raise ValueError("no TPU devices found")
     return tuple((core,) for core in cores[:num_replicas])
 
@@ -209,7 +209,7 @@ def _assign(
             "length of 'device_assignment' must be 'num_replicas' * 'num_cores_per_replica' * "
             f"{RANK} ({num_replicas} * {width} * {RANK}), got {len(flat)}"
         )
-    if min(num_replicas, width) < 1:  # the compiler aborts here
+    if min(num_replicas, width) < 1:  # the compiler has no message for this
         raise ValueError(
             "'num_replicas' and 'num_cores_per_replica' must be positive, "
             f"got {num_replicas} and {width}"
@@ -229,10 +229,8 @@ def _assign(
 
     x_size, y_size, _, chip_size = topology.mesh_shape
     ids = [(x + x_size * (y + y_size * z)) * chip_size + core for x, y, z, core in assigned]
-    xla = DeviceAssignmentProto(
-        replica_count=num_replicas,
-        computation_count=width,
-        computation_devices=[{"replica_device_ids": ids[core::width]} for core in range(width)],
-    )
+    xla = DeviceAssignmentProto(replica_count=num_replicas, computation_count=width)
+    for core in range(width):
+        xla.computation_devices.add(replica_device_ids=ids[core::width])
     cores = tuple(assigned.values())
     return tuple(cores[start : start + width] for start in range(0, len(cores), width)), xla

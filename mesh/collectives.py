@@ -22,6 +22,7 @@ _PEER_ERRORS = (
     tf.errors.CancelledError,
     tf.errors.DeadlineExceededError,
     tf.errors.FailedPreconditionError,
+    tf.errors.UnknownError,
 )
 
 

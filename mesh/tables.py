@@ -78,7 +78,7 @@ class ShardedTable:
     ) -> None:
         table = tf.convert_to_tensor(table)
         self.devices = tuple(devices)
-        self.sharding = RowSharding(table.shape[0], len(self.devices), sharding)
+        self.sharding = RowSharding(len(table), len(self.devices), sharding)
         shards = []
         for shard, device in enumerate(self.devices):
             rows = table if len(self.devices) == 1 else table[self.sharding.rows_of(shard)]

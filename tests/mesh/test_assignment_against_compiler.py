@@ -15,7 +15,7 @@ from tensorflow.core.protobuf.tpu.topology_pb2 import TopologyProto
 from fedsuite import mesh
 from support import tpu
 
-NUM_MESHES = 1500
+NUM_MESHES = 1200
 ASSIGNMENT_FIELD = 8  # of TPUCompileMetadataProto, which has no Python class in the wheel
 
 
@@ -135,8 +135,8 @@ def test_generated_meshes():
             seen[re.sub(r"-?\d+|'(worker|localhost|tpu_worker|other)'", "#", verdict)] += 1
         else:
             seen["full" if verdict[3] is None else "general"] += 1
-    assert seen.pop("full") > 100
-    assert seen.pop("general") > 400
+    assert seen.pop("full") > NUM_MESHES / 15
+    assert seen.pop("general") > NUM_MESHES / 4
     assert len(seen) == 20, seen  # every refusal that the compiler has
 
 

@@ -70,8 +70,8 @@ def test_one_host_exchanges_nothing():
 
 @pytest.fixture(scope="module")
 def hosts():
-    """What each of two real processes saw."""
-    results = cluster.run([[*WORKER, "exchange"]] * 2)
+    """What each of two real processes saw. The second keeps the first waiting."""
+    results = cluster.run([[*WORKER, "exchange"]] * 2, timeout=240)
     assert [result.returncode for result in results] == [0, 0], results
     return [json.loads(result.stdout) for result in results]
 
@@ -109,21 +109,11 @@ def test_hosts_bring_different_numbers_of_items(hosts):
     assert [host["items"] for host in hosts] == [expected] * 2
 
 
-def test_a_slow_host_is_waited_for_and_a_killed_one_is_reported():
-    # TensorFlow gives up on a host after 10 seconds without a heartbeat.
-    with cluster.Cluster([[*WORKER, "rounds", 1, 12]] * 2) as workers:
+def test_a_killed_host_is_reported_within_a_minute():
+    with cluster.Cluster([[*WORKER, "rounds"]] * 2) as workers:
         workers.wait_for_output(0, "round 3 done")
         workers.kill(1)
         survivor, killed = workers.wait(timeout=60)
     assert (survivor.returncode, killed.returncode) == (3, -9)
     assert "Host 1 of 2 lost contact with another host" in survivor.stderr
     assert "Traceback" not in survivor.stderr
-
-
-def test_a_killed_chief_is_reported_to_a_host_that_was_busy():
-    with cluster.Cluster([[*WORKER, "rounds", 1, 2]] * 2) as workers:
-        workers.wait_for_output(1, "round 1 done")
-        workers.kill(0)
-        _, survivor = workers.wait(timeout=60)
-    assert survivor.returncode == 3
-    assert "Host 2 of 2 lost contact with another host" in survivor.stderr

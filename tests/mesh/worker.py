@@ -39,6 +39,7 @@ def exchange(placement):
     noise = np.random.default_rng(host).normal(size=1001).astype(np.float32)
     message = {"noise": noise, "count": tf.constant(host + 1), "big": np.int64(2**40 + host)}
     message["empty"] = tf.zeros([0, 3])
+    time.sleep(12 * host)  # longer than TensorFlow waits for a heartbeat
     gathered = [
         mesh.gather_across_hosts(placement, [item(host, i) for i in range(counts[host])], SPECS)
         for counts in ((3, 1), (0, 2), (0, 0))
@@ -57,10 +58,9 @@ def exchange(placement):
     }
 
 
-def rounds(placement, slow_host, seconds):
-    """Runs until another host is lost. `slow_host` takes `seconds` over its second round."""
+def rounds(placement):
     for number in range(1, 10_000):
-        time.sleep(seconds if (number, placement.host_index) == (2, slow_host) else 0.02)
+        time.sleep(0.02)
         mesh.sum_across_hosts(placement, [tf.ones(1000), tf.ones(3)])
         mesh.gather_across_hosts(placement, [item(0, 2)], SPECS)
         print(f"round {number} done")
@@ -72,7 +72,7 @@ if __name__ == "__main__":
             mesh.set_logical_devices_to_at_least("CPU", 3)
             print(json.dumps(exchange(mesh.place("cpu:3"))))
         else:
-            rounds(mesh.place("cpu"), int(sys.argv[2]), float(sys.argv[3]))
+            rounds(mesh.place("cpu"))
     except mesh.HostLostError as error:
         print(error, file=sys.stderr)
         sys.exit(3)
