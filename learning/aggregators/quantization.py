@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def stochastic_quantization(
     inner = or_mean(inner_agg_factory)
     sends_floats(inner, "Quantization")
 
-    def blocks_of(specs: Specs) -> Specs:
+    def blocks_of(specs: Sequence[Any]) -> list[Any]:
         size = vectors.size(specs)
         length = min(_LONGEST_BLOCK, 1 << (size - 1).bit_length())
         return [tf.TensorSpec([-(-size // length), length], tf.float32)]
@@ -45,7 +46,7 @@ def stochastic_quantization(
 
     def encode(state: Any, contribution: Contribution) -> Encoded:
         flat, (spec,) = vectors.flatten(contribution.value), blocks_of(contribution.value)
-        padding = vectors.size([spec]) - flat.shape[0]
+        padding = vectors.size([spec]) - vectors.size([flat])
         blocks = tf.reshape(tf.concat([flat, tf.zeros(padding)], 0), spec.shape)
         if rotate:
             blocks = _hadamard(blocks * _signs(blocks, contribution.shared_seed))
@@ -70,11 +71,11 @@ def stochastic_quantization(
     )
 
 
-def _signs(blocks: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+def _signs(blocks: Any, seed: tf.Tensor) -> tf.Tensor:
     return tf.where(random_uniform(tf.constant([blocks.shape[1]]), seed) < 0.5, -1.0, 1.0)
 
 
-def _hadamard(blocks: tf.Tensor) -> tf.Tensor:
+def _hadamard(blocks: Any) -> tf.Tensor:
     """The orthonormal transform of each row; its own inverse.
 
     `H(ab) = H(a) ⊗ H(b)`, so it takes two products with small matrices. That is faster, on every

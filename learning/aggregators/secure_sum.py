@@ -52,17 +52,18 @@ def simulated_secure_sum(
 
     def encode(state: Any, contribution: Contribution) -> Encoded:
         sent = inner.encode(state, contribution)
-        flat = vectors.flatten(sent.value)
-        multiples = tf.clip_by_value(tf.round(flat * (most / bound)), -most, most)
-        clipped = tf.stack([tf.reduce_max(flat) > bound, tf.reduce_min(flat) < -bound])
-        extras = tf.cast(clipped, tf.float32), sent.extras
-        return Encoded([tf.cast(multiples, tf.int64)], extras, sent.memory)
+        value = [tf.cast(x, tf.float32) for x in sent.value]
+        multiples = [tf.clip_by_value(tf.round(x * (most / bound)), -most, most) for x in value]
+        outside = [[tf.reduce_max(x) > bound, tf.reduce_min(x) < -bound] for x in value]
+        extras = tf.cast(tf.reduce_any(outside, 0), tf.float32), sent.extras
+        return Encoded([tf.cast(x, tf.int64) for x in multiples], extras, sent.memory)
 
     def decode(state: Any, received: Received) -> Decoded:
-        (exact,), (clipped, extras) = received.value, received.extras
+        exact, (clipped, extras) = received.value, received.extras
         # Reducing the exact sum once gives what reducing after each addition would.
-        total = tf.bitwise.bitwise_and(exact + half_modulus, 2 * half_modulus - 1) - half_modulus
-        value = vectors.unflatten(tf.cast(total, tf.float32) * (bound / most), received.specs)
+        totals = [((x + half_modulus) & (2 * half_modulus - 1)) - half_modulus for x in exact]
+        value = [tf.cast(total, tf.float32) * (bound / most) for total in totals]
+        wrapped = sum(map(tf.math.count_nonzero, vectors.subtract(totals, exact)))
         result = inner.decode(state, received._replace(value=value, extras=extras))
         upper, lower = tf.unstack(tf.cast(clipped, tf.int32))
         metrics = OrderedDict(
@@ -71,9 +72,10 @@ def simulated_secure_sum(
             secure_lower_clipped_count=lower,
             secure_upper_threshold=tf.constant(float(bound)),
             secure_lower_threshold=tf.constant(-float(bound)),
-            secure_wrapped_entries=tf.math.count_nonzero(total != exact),
+            secure_wrapped_entries=wrapped,
         )
-        return result._replace(metrics=metrics)
+        pairs = zip(result.value, received.specs, strict=True)
+        return Decoded([tf.cast(x, spec.dtype) for x, spec in pairs], result.state, metrics)
 
     return dataclasses.replace(
         inner,

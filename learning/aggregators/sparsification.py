@@ -35,10 +35,9 @@ def top_k(
         flat = vectors.flatten(contribution.value)
         if error_feedback:
             flat += contribution.memory
-        places = tf.math.top_k(tf.abs(flat), count_of(flat.shape[0]), sorted=False).indices
         # A client without data has no weight, so what it sent of its memory would be lost.
-        entries = tf.gather(flat, places) * contribution.has_data
-        sent = tf.math.unsorted_segment_sum(entries, places, flat.shape[0])
+        chosen = _largest(flat, count_of(vectors.size([flat]))) & (contribution.has_data > 0)
+        sent = flat * tf.cast(chosen, flat.dtype)
         memory = flat - sent if error_feedback else ()
         return Encoded(vectors.unflatten(sent, contribution.value), memory=memory)
 
@@ -55,3 +54,21 @@ def top_k(
         wire_bytes=wire_bytes,
         keeps_privacy=True,
     )
+
+
+def _largest(flat: tf.Tensor, count: Any) -> tf.Tensor:
+    """Marks the `count` entries of largest magnitude; among equals, the first.
+
+    A float's bits order it, so a histogram of each half of them finds the threshold. Unlike
+    `tf.math.top_k`, this takes no longer for a large count.
+    """
+    bits = tf.bitcast(tf.abs(flat), tf.int32)
+    tied, threshold = tf.ones_like(bits), 0
+    for shift in (16, 0):
+        digits = tf.bitwise.right_shift(bits, shift) & 0xFFFF
+        histogram = tf.math.unsorted_segment_sum(tied, digits, 2**16)
+        above = tf.cumsum(histogram, exclusive=True, reverse=True)
+        digit = tf.reduce_sum(tf.cast(above >= count, tf.int32))
+        count, threshold = count - tf.gather(above, digit), threshold + digit * 2**shift
+        tied *= tf.cast(digits == digit, tf.int32)
+    return tf.where(bits == threshold, tf.cumsum(tied) <= count, bits > threshold)

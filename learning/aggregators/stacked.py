@@ -57,7 +57,7 @@ def stacking(rule: Callable[[Updates], np.ndarray], *, weighted: bool = False) -
         weight = contribution.weight * contribution.has_data
         return Encoded(contribution.value, weight if weighted else tf.sign(weight))
 
-    def on_host(weights: tf.Tensor, *stacks: tf.Tensor) -> np.ndarray:
+    def on_host(weights: tf.Tensor, *stacks: Any) -> np.ndarray:
         updates = Updates([np.asarray(stack) for stack in stacks], np.asarray(weights))
         if not updates:
             return np.zeros(sum(math.prod(stack.shape[1:]) for stack in stacks), np.float32)

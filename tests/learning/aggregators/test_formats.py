@@ -54,6 +54,16 @@ def test_top_k_sends_later_what_it_held_back():
     np.testing.assert_allclose([own for own, _ in idle.memories], memory, atol=1e-5)
 
 
+@pytest.mark.parametrize("spread", [1e-6, 1e-2, 1e3])
+@pytest.mark.parametrize("count", [1, 300, 1000])
+def test_top_k_tells_apart_close_entries_and_takes_the_first_of_equal_ones(spread, count):
+    rng = np.random.default_rng(0)
+    row = (rng.normal(1, spread, 1000) * rng.choice([-1, 0, 1], 1000)).astype(np.float32)
+    expected = row.copy()
+    expected[np.argsort(-np.abs(row), kind="stable")[count:]] = 0
+    np.testing.assert_array_equal(aggregate(agg.top_k(count / 1000), [row]).value, expected)
+
+
 def test_top_k_sends_no_more_than_k_equal_entries_and_can_do_without_memory():
     result = aggregate(agg.top_k(0.25, error_feedback=False), np.ones((1, 20)))
     assert np.count_nonzero(result.value) == 5 and not tf.nest.flatten(result.memories)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fedsuite import learning, simulation
+from fedsuite import learning, mesh, simulation
 from fedsuite.learning import aggregators as agg
 from fedsuite.learning.optimizers import build_sgdm
-from fedsuite.learning.privacy import Accountant, Sampling
+from fedsuite.learning.privacy import Accountant, Sampling, guard
 from support import toy
 
 PRIVATE = agg.DifferentiallyPrivateFactory
@@ -92,6 +92,14 @@ def test_keys_are_secret_whatever_the_seeds():
         ledgers.append(adaptive().initialize().privacy)
     words = np.ravel([(ledger.noise_key, ledger.sampling_key) for ledger in ledgers])
     assert len(set(words)) == 8 and words.dtype == np.int64
+
+
+def test_another_host_takes_the_chiefs_keys(monkeypatch):
+    chiefs = np.array([[1, 2], [3, 2**62]])
+    monkeypatch.setattr(guard, "sum_across_hosts", lambda placement, own: own + chiefs)
+    monkeypatch.setattr(mesh.Placement, "is_chief", False)
+    ledger = adaptive().initialize().privacy
+    np.testing.assert_array_equal([ledger.noise_key, ledger.sampling_key], chiefs)
 
 
 def test_a_privacy_seed_repeats_a_run_and_makes_epsilon_nominal():
