@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
 from absl import logging
 
-from .array_file import DamagedFileError, named_leaves, opened, read_nest, write_arrays
+from .array_file import (
+    DamagedFileError,
+    named_leaves,
+    opened,
+    read_nest,
+    write_arrays,
+)
 from .release_managers import named_path
 
 _ROOT = "state"
@@ -66,7 +76,7 @@ class FileProgramStateManager:
         path = self._path(version)
         if path.exists():
             raise ProgramStateExistsError(version=version, path=str(self._folder))
-        write_arrays(path, named_leaves(program_state, _ROOT))
+        write_arrays(path, _arrays_of(program_state))
         *older, _ = self._versions()
         first = older[:1] if self._keep_first else []
         kept = [each for each in older[len(first) :] if each % self._keep_every_k == 0]
@@ -80,11 +90,14 @@ class FileProgramStateManager:
         path = self._path(version)
         if not path.exists():
             raise ProgramStateNotFoundError(version)
-        expected = {name for name, _ in named_leaves(structure, _ROOT)}
+        leaves = {name: leaf is None for name, leaf in named_leaves(structure, _ROOT)}
+        expected = _outline(leaves)
         with opened(path) as arrays:
-            saved = {name for name in arrays if name.startswith(_ROOT)}
+            saved = _outline(arrays)
             if saved == expected:
-                return read_nest(arrays, structure, _ROOT)
+                nones = {n: None for n, is_none in leaves.items() if is_none and not arrays[n].size}
+                parts: Any = nones, arrays
+                return read_nest(collections.ChainMap(*parts), structure, _ROOT)
             for name in arrays:  # Damage can change a name too, and reading finds it out.
                 arrays[name]
         raise ValueError(
@@ -136,3 +149,20 @@ class FileProgramStateManager:
                     "continue. Choose another root_dir."
                 )
         return sorted(versions)
+
+
+def _arrays_of(state: Any) -> Iterator[tuple[str, Any]]:
+    for name, leaf in named_leaves(state, _ROOT):
+        array = np.asarray(() if leaf is None else leaf)
+        if tf.is_tensor(leaf) and array.dtype == object:
+            array = array.astype(bytes)
+        if array.dtype.kind in "OV":
+            raise ValueError(f"Cannot save {name}, which is no array of numbers or text: {leaf!r}.")
+        yield name, array
+
+
+def _outline(names: Iterable[str]) -> set[str]:
+    """The names that tell a state's structure: not those of a client memory's entries."""
+    names = {name for name in names if name.startswith(_ROOT)}
+    entries = filter(None, map(re.compile(r"(.*)/\d+/\d+").fullmatch, names))
+    return names - {entry[0] for entry in entries if f"{entry[1]}/index" in names}

@@ -33,7 +33,7 @@ def run_training_process(
     """Runs rounds 1 to `total_rounds`, or those after the newest saved state. Returns the state.
 
     Args:
-        training_process: Has `initialize()` and `next(state, data)`, which gives a state and metrics.
+        training_process: Has `initialize()`, and `next(state, data)` giving a state and metrics.
         training_selection_fn: From a round's number to its data.
         total_rounds: The number of the last round.
         evaluation_fn: From a state and evaluation data to metrics. It needs the next argument.

@@ -172,7 +172,8 @@ def names_of(runs: Sequence[Run]) -> dict[Run, str]:
 
 def describe(settings: Mapping[str, Any], names: Iterable[str]) -> str:
     return ", ".join(
-        ("" if name in _SPEAK_FOR_THEMSELVES else f"{name}=") + setting_text(settings[name])
+        ("" if name in _SPEAK_FOR_THEMSELVES else f"{name}=".replace("learning_rate", "lr"))
+        + setting_text(settings[name])
         for name in names
         if name in settings
     )

@@ -82,7 +82,7 @@ def _text(text: str, width: int = 52) -> str:
     return textwrap.fill(printable(text), width, max_lines=4, placeholder="…")
 
 
-def _line_chart(chart: Any) -> Figure:
+def _line_chart(chart: LineChart) -> Figure:
     across = min(len(chart.panels), _PANELS_A_ROW)
     down = -(-len(chart.panels) // across)
     width, height = _PANEL_INCHES if across == 1 else (2.15, 1.7)
@@ -101,7 +101,7 @@ def _line_chart(chart: Any) -> Figure:
         if place % across == 0:
             axes.set_ylabel(_text(chart.y_label, 34))
     lines = [line for panel in chart.panels.values() for line in panel]
-    _fit_y_axis(grid.flat[0], lines, may_be_log=chart.heading != "Privacy spent")
+    _fit_y_axis(grid.flat[0], lines, chart.may_be_logarithmic)
     _headline(figure, chart, 22 if len(chart.panels) > 1 else 6)
     _legend(figure, chart, lines, letters=48 if across == 1 else 38 * across)
     return figure
@@ -133,7 +133,7 @@ def _panel(axes: Axes, chart: LineChart, lines: list[Line]) -> None:
     axes.set_axisbelow(True)
     last = max(np.nanmax(line.x) for line in lines) or 1
     axes.set_xlim(0, 1.03 * last)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=last >= 1))
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=last >= 1))
     if chart.x_label.startswith("Bytes"):
         axes.xaxis.set_major_formatter(ticker.EngFormatter("B"))
 

@@ -20,10 +20,11 @@ from .comparison import (
     setting_text,
 )
 from .runs import EPSILONS, Series
-from .scores import lower_is_better, scores_among, worst_first
+from .scores import lower_is_better, scores_among, short_name, worst_first
 
 MAX_PANELS = 12
 _NAMED_CURVES, _POINTS, _UNNAMED_POINTS, _MAX_HEAT_MAPS = 10, 1000, 100, 24
+_CURVES = "Learning curves"
 _SPLIT_NAMES = {"eval": "test", "train": "training", "privacy": ""}
 _COSTS = {"seconds": ("seconds", "Seconds of training"), "bytes": ("bytes/", "Bytes up and down")}
 
@@ -39,7 +40,7 @@ class Line(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Chart:
+class Texts:
     """`stamp` is printed on the figure, to say that the data is synthetic."""
 
     heading: str
@@ -51,15 +52,16 @@ class Chart:
 
 
 @dataclasses.dataclass(frozen=True)
-class LineChart(Chart):
+class LineChart(Texts):
     """`labels` has every name in the task's legends, so that each keeps its colour."""
 
     panels: dict[str, list[Line]]
     labels: list[str]
+    may_be_logarithmic: bool
 
 
 @dataclasses.dataclass(frozen=True)
-class HeatMap(Chart):
+class HeatMap(Texts):
     """`values` and `notes` are `[y, x]`. A cell with no value is NaN."""
 
     x_ticks: list[str]
@@ -70,23 +72,25 @@ class HeatMap(Chart):
     lower_is_better: bool
 
 
-def charts_of(comparison: Comparison, panels: str | None, costs: bool = True) -> dict[str, Chart]:
+Chart = LineChart | HeatMap
+
+
+def charts_of(comparison: Comparison, panels: str | None, costs: bool) -> dict[str, Chart]:
     """The charts that have something to show, by name. `costs` adds seconds and bytes."""
     plot = _Plotter(comparison, panels if panels in comparison.differing else None)
-    by_split = [comparison.scores(split) for split in SPLITS]
-    usual = [name for names in by_split for name in (*names[:1], *names[-1:])]
+    usual = [name for split in SPLITS for name in (*comparison.scores(split)[:1], f"{split}/loss")]
     main = comparison.featured(*usual)
     charts: dict[str, Chart | None] = {}
     for metric in dict.fromkeys(filter(None, [main, *usual])):
-        charts[f"{metric}-rounds"] = plot.over_time("Learning curves", metric, None, "Round")
+        charts[f"{metric}-rounds"] = plot.over_time(_CURVES, metric, None, "Round")
     for name, (cost, x_label) in _COSTS.items():
         if main and costs:
-            charts[f"{main}-{name}"] = plot.over_time("Learning curves", main, cost, x_label)
+            charts[f"{main}-{name}"] = plot.over_time(_CURVES, main, cost, x_label)
     for number, heat_map in enumerate(_heat_maps(comparison), 1):
         charts["heat_map" + (f"-{number}" if number > 1 else "")] = heat_map
     runs = (run for curve in comparison.curves for run in curve.runs)
     scored = scores_among({name: None for run in runs for name in run.client_scores})
-    for metric in dict.fromkeys([*scored[:1], *scored[-1:]]):
+    for metric in dict.fromkeys([*scored[:1], "loss"]):
         charts[f"{metric}-clients"] = plot.over_clients(metric)
     for metric in EPSILONS:
         charts[f"{metric}-rounds"] = plot.over_time("Privacy spent", metric, None, "Round")
@@ -140,7 +144,7 @@ class _Plotter:
         if "nominal" in y_label.lower():
             notes.append("The noise came from a known seed, so this is no guarantee.")
         texts = heading, " ".join(notes), comparison.task, _stamp(list(drawn)), x_label, y_label
-        return LineChart(*texts, panels, self._named)
+        return LineChart(*texts, panels, self._named, heading == _CURVES)
 
     def _line(self, curve: Curve, series: Series) -> Line:
         label = self._label[curve] if self._label[curve] in self._named else None
@@ -148,7 +152,9 @@ class _Plotter:
         windows = min(count, _UNNAMED_POINTS if label is None else _POINTS)
         starts = np.arange(windows) * count // windows
         with np.errstate(all="ignore"):
-            x, values = (np.add.reduceat(a, starts, -1) / np.diff([*starts, count]) for a in series)
+            x, values = (
+                np.add.reduceat(a, starts, -1) / np.diff(starts, append=count) for a in series
+            )
         return Line(label, x, *mean_and_deviation(values), curve.diverged)
 
 
@@ -187,10 +193,8 @@ def _heat_maps(comparison: Comparison) -> Iterator[HeatMap]:
             caption += f" Of {len(facets)} such grids, the first {_MAX_HEAT_MAPS} are shown."
         title = ", ".join(filter(None, [comparison.task, facet]))
         texts = "Sweep", caption, title, _stamp(curves), x_name, y_name
-        ticks = ([setting_text(value) for value in each] for each in (xs, ys))
-        yield HeatMap(
-            *texts, next(ticks), next(ticks), values, notes, _title(metric), lower_is_better(metric)
-        )
+        ticks = list(map(setting_text, xs)), list(map(setting_text, ys))
+        yield HeatMap(*texts, *ticks, values, notes, _title(metric), lower_is_better(metric))
 
 
 def _stamp(curves: list[Curve]) -> str:
@@ -200,7 +204,7 @@ def _stamp(curves: list[Curve]) -> str:
 
 def _title(metric: str) -> str:
     """`eval/sparse_categorical_accuracy` is "Test accuracy"."""
-    split, _, name = metric.rpartition("/")
-    name = name.removeprefix("sparse_categorical_").replace("_", " ")
+    split, _, name = metric.partition("/") if "/" in metric else ("", "", metric)
+    name = short_name(name).replace("_", " ")
     title = f"{_SPLIT_NAMES.get(split, split)} {name}".strip()
     return title[:1].upper() + title[1:]

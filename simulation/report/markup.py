@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..files import replacing
+from .scores import short_name
 from .tables import write_table
 
 _LATEX = str.maketrans(
@@ -50,13 +51,13 @@ def printable(text: str) -> str:
 
 
 def shown(cell: Any) -> str:
+    """Numbers to four digits, and a deviation to the same place as its mean."""
     if isinstance(cell, Estimate):
-        deviation = (
-            f" ± {float(f'{cell.deviation:.2g}'):g}" if math.isfinite(cell.deviation) else ""
-        )
-        return shown(cell.mean) + deviation
+        mean = shown(cell.mean)
+        places = ".1e" if "e" in mean else f",.{len(mean.partition('.')[2])}f"
+        return f"{mean} ± {cell.deviation:{places}}" if math.isfinite(cell.deviation) else mean
     if isinstance(cell, float):
-        return f"{cell:,.0f}" if 1000 <= abs(cell) < 1e9 else f"{cell:#.4g}"
+        return f"{cell:,.0f}" if 999.95 <= abs(cell) < 1e9 else f"{cell:#.4g}"
     return "" if cell is None else printable(str(cell))
 
 
@@ -76,7 +77,8 @@ class Table:
     def lines(self, escape: Callable[[str], str] = str) -> list[list[str]]:
         """The header, then the rows, as a reader sees them."""
         body = ([row.get(name) for name in self.columns] for row in self.rows)
-        return [[escape(shown(cell)) for cell in line] for line in (self.columns, *body)]
+        header = map(short_name, self.columns)
+        return [[escape(shown(cell)) for cell in line] for line in (header, *body)]
 
     def markdown(self) -> str:
         header, *body = self.lines(functools.partial(_MARKDOWN.sub, r"\\\g<0>"))

@@ -136,7 +136,7 @@ def build_report(
 
     Args:
         folders: Run folders, or folders that hold some, such as a sweep's.
-        metric: A column of `metrics.csv` to draw first, against seconds and bytes, and in heat maps.
+        metric: A column of `metrics.csv`, to draw first, against costs and in heat maps.
         panels: A setting. Each of its values gets a panel of its own in every figure of curves.
     """
     paths = [

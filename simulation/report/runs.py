@@ -17,7 +17,7 @@ from .scores import client_scores
 from .tables import read_cells, read_table
 
 CLIENTS = "clients.csv"
-EPSILONS = ("privacy/epsilon", "privacy/nominal_epsilon")
+EPSILONS = _EPSILON, _NOMINAL_EPSILON = ("privacy/epsilon", "privacy/nominal_epsilon")
 
 _NUMERIC = re.compile(
     r"seconds$|(train|eval|validation|clients|finalizer|bytes)/|privacy/(\w*epsilon|delta)$"
@@ -45,7 +45,8 @@ class Run:
     Attributes:
         description: The content of `run.json`.
         rounds: The last round in `metrics.csv`, or 0.
-        metrics: The columns of `metrics.csv` that measure the run.
+        metrics: The columns of `metrics.csv` that measure the run. With a `privacy_seed`,
+            epsilon is under `privacy/nominal_epsilon`.
         client_ids: The clients in `clients.csv` that have examples, if there is such a file.
         client_scores: Their scores, by metric.
     """
@@ -94,6 +95,8 @@ def read_run(folder: str | os.PathLike[str]) -> Run:
     description = run_folder.read_description(folder)
     metrics = folder / run_folder.METRICS
     rounds, series = _read_metrics(metrics) if metrics.exists() else (0, {})
+    if description["settings"].get("privacy_seed") is not None and _EPSILON in series:
+        series[_NOMINAL_EPSILON] = series.pop(_EPSILON)
     return Run(folder, description, rounds, series, *_read_clients(folder / CLIENTS))
 
 
@@ -121,13 +124,14 @@ def find_runs(path: str | os.PathLike[str]) -> list[Path]:
 
 def _read_metrics(path: Path) -> tuple[int, dict[str, Series]]:
     header, rows = read_cells(path)
+    header = [name.strip() for name in header]
     if "round" not in header:
         raise ValueError(f"{path} has no column named round in its first row.")
 
     def numbers(name: str) -> tuple[np.ndarray, np.ndarray]:
         """Which rows have a value, and the values."""
         place = header.index(name)
-        cells = [row[place] for row in rows]
+        cells = [row[place].strip() for row in rows]
         try:
             values = np.fromiter(map(float, filter(None, cells)), float)
         except ValueError as error:

@@ -21,9 +21,16 @@ def lower_is_better(metric: str) -> bool:
 
 
 def scores_among(names: Iterable[str]) -> list[str]:
-    """The names that are not counts, with the one that papers quote first and the loss last."""
+    """The names that are not counts, starting with the one that papers quote."""
     scores = [name for name in names if not name.rpartition("/")[2].startswith("num_")]
-    return sorted(scores, key=lambda n: (n.endswith("loss"), not re.search("accuracy|recall", n)))
+    return sorted(
+        scores,
+        key=lambda n: (n.count("/"), n.endswith("loss"), not re.search("accuracy|recall", n)),
+    )
+
+
+def short_name(metric: str) -> str:
+    return metric.replace("sparse_categorical_accuracy", "accuracy")
 
 
 class Spread(NamedTuple):

@@ -12,18 +12,21 @@ from .markup import Estimate, Table
 from .runs import EPSILONS, Run
 from .scores import spread_of, worst_first
 
+_MOST_UNRANKED = 10
 _WORST_CLIENTS, _CURVES_WITH_WORST_CLIENTS = 5, 10
 
 
 def tables_of(comparison: Comparison, names: Mapping[Run, str]) -> dict[str, Table]:
     """The tables that have rows, by name."""
     curves = comparison.curves
+    is_ranked = len(curves) > _MOST_UNRANKED and comparison.criterion
     tables = {
         "results": Table(
             "Results",
             "Mean ± standard deviation over seeds, at the last round that all of them have. "
-            "Training metrics are means over the last tenth of the rounds.",
-            [_result(comparison, curve) for curve in curves],
+            "Training metrics are means over the last tenth of the rounds."
+            + (f" The best by {comparison.criterion} come first." if is_ranked else ""),
+            [_result(comparison, curve) for curve in (comparison.ranked if is_ranked else curves)],
         ),
         "spread": Table(
             "Scores over clients",
@@ -99,12 +102,14 @@ def _result(comparison: Comparison, curve: Curve) -> dict[str, Any]:
     row = _heading(comparison, curve)
     row |= {"status": _status(curve.runs), "seeds": len(runs), "rounds": rounds}
     held_out = [*comparison.scores("eval"), *comparison.scores("validation")]
-    for metric in filter(None, [*held_out, "train/loss", comparison.metric]):
-        if (finals := curve.final(metric)).size:
-            row[metric] = _estimate(finals)
+    for metric in [*held_out, "train/loss", comparison.metric]:
+        if metric is not None and metric in comparison.metrics:
+            finals = curve.final(metric)
+            row[metric] = _estimate(finals) if finals.size else None
     for metric in (*EPSILONS, "privacy/delta"):  # A guarantee is as weak as its weakest seed's.
-        if finals := [run.final(metric) for run in runs if metric in run.metrics]:
-            row[metric] = float(np.max(finals))
+        if metric in comparison.metrics:
+            spends = [run.final(metric) for run in runs if metric in run.metrics]
+            row[metric] = float(np.max(spends)) if spends else None
     for name, cost, unit in (("seconds", "seconds", 1), ("megabytes", "bytes/", 1e6)):
         total = _estimate([spent(run, cost, np.array([rounds]))[0] for run in runs]).mean
         if np.isfinite(total):

@@ -54,6 +54,7 @@ def read_cells(path: Path) -> tuple[list[str], list[list[str]]]:
             header, *rows = [line for line in lines if any(line)] or [[]]
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError(f"{path} is not a CSV file in UTF-8 ({error}).") from None
+    rows = [row for row in rows if len(row) == len(header) or "".join(row).strip()]
     if rows and len(rows[-1]) < len(header):
         rows.pop()
     for number, row in enumerate(rows, 2):
