@@ -9,14 +9,29 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from ..mesh import Placement
 from ..models import ModelWeights
+from . import kernels
 from .client_graph import ClientInputs, ClientOutputs
+from .execution import call_options, calling_with
 from .feeds import POSITIONS
 from .program import PassResult
 from .round_work import RoundSpecs, RoundWork, blaming, deal
 from .tracing import Traced, add
+
+
+def _set_up_thread() -> None:
+    """Turns off Grappler's memory optimizer for the calls that this thread makes.
+
+    It rewrites large sums to use named scratch variables, which concurrent calls would share.
+    """
+    options = context.context().function_call_options
+    config = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
+    rewrites = config.graph_options.rewrite_options
+    rewrites.memory_optimization = rewrites.NO_MEM_OPT
+    options.config_proto_serialized = config
 
 
 class Lanes:
@@ -25,11 +40,14 @@ class Lanes:
     def __init__(self, specs: RoundSpecs, placement: Placement) -> None:
         self._graph = graph = specs.graph
         self._devices = placement.lanes
-        self._threads = concurrent.futures.ThreadPoolExecutor(len(self._devices), "fedsuite-lane")
+        self._threads = concurrent.futures.ThreadPoolExecutor(
+            len(self._devices), "fedsuite-lane", _set_up_thread
+        )
         self._nothing = specs.nothing
         feeds = [(reader.array_specs, POSITIONS) for reader in graph.readers]
         row_ids = [POSITIONS for _ in graph.fetched]
         self._client = Traced(self._trace_client, *specs.arguments, feeds, row_ids, specs.nothing)
+        self._options = call_options(self._client.concrete.graph)
         self._add = Traced(add, specs.nothing, specs.nothing)
 
     def _trace_client(
@@ -49,7 +67,8 @@ class Lanes:
 
             def step(count: tf.Tensor, result: PassResult) -> tuple[tf.Tensor, PassResult]:
                 data = graph.read(index, arrays, positions[count], inputs.seed, row_ids)
-                return count + 1, graph.step(index, client, result, data, inputs.seed)
+                result = graph.step(index, client, result, data, inputs.seed)
+                return count + 1, kernels.after_step(result)
 
             return tf.while_loop(
                 lambda count, _: count < tf.size(positions), step, (0, first), parallel_iterations=1
@@ -86,7 +105,7 @@ class Lanes:
                 break
             inputs, feeds, row_ids = work.load(rank)
             arrays = [(feed.arrays, feed.positions) for feed in feeds]
-            with tf.device(device), blaming(work.jobs[rank]):
+            with tf.device(device), calling_with(self._options), blaming(work.jobs[rank]):
                 outputs = self._client(work.weights, work.shared, inputs, arrays, row_ids, total)
             if outputs.usable:
                 total = outputs.summed
