@@ -114,19 +114,23 @@ class RecordDataset(ClientDataset):
 def _stream(element_spec: Any, parts: Sequence[Records]) -> tf.data.Dataset:
     specs = tf.nest.flatten(element_spec)
 
-    def read(index: int) -> list[tf.Tensor]:
-        columns = tf.nest.flatten(parts[index].read())
-        return [tf.constant(c, spec.dtype) for c, spec in zip(columns, specs, strict=True)]
+    def read(index: int) -> list[np.ndarray]:
+        pairs = zip(tf.nest.flatten(parts[index].read()), specs, strict=True)
+        return [np.asarray(column, spec.dtype.as_numpy_dtype) for column, spec in pairs]
 
-    def slices(columns: Sequence[tf.Tensor]) -> tf.data.Dataset:
-        return tf.data.Dataset.from_tensor_slices(tf.nest.pack_sequence_as(element_spec, columns))
+    def slices(columns: Sequence[Any]) -> tf.data.Dataset:
+        tensors = [
+            tf.ensure_shape(tf.convert_to_tensor(column, spec.dtype), [None, *spec.shape])
+            for column, spec in zip(columns, specs, strict=True)
+        ]
+        return tf.data.Dataset.from_tensor_slices(tf.nest.pack_sequence_as(element_spec, tensors))
 
     if len(parts) == 1:
         return slices(read(0))
-    blocks = tf.data.Dataset.from_generator(
-        lambda: (tuple(read(index)) for index in range(len(parts))),
-        output_signature=tuple(tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in specs),
+    # Not `from_generator`, which changes how the whole process frees memory.
+    dtypes = [spec.dtype for spec in specs]
+    records = tf.data.Dataset.range(len(parts)).flat_map(
+        lambda index: slices(tf.nest.flatten(tf.numpy_function(read, [index], dtypes)))
     )
     count = sum(part.count for part in parts)
-    records = blocks.flat_map(lambda *columns: slices(columns))
     return records.apply(tf.data.experimental.assert_cardinality(count))

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -82,12 +81,18 @@ def read_nest(arrays: Mapping[str, np.ndarray], like: Any, prefix: str) -> Any:
             return array[()]
         return array.item() if type(model) in (bool, int, float, str) else array
 
-    return keras.tree.pack_sequence_as(like, [restored(*pair) for pair in _paths(like, prefix)])
+    return tf.nest.pack_sequence_as(like, [restored(*pair) for pair in _paths(like, prefix)])
 
 
-def _paths(nest: Any, prefix: str) -> list[tuple[str, Any]]:
-    leaves = keras.tree.flatten_with_path(nest)
-    return [("/".join([prefix, *map(str, path)]), leaf) for path, leaf in leaves]
+def _paths(nest: Any, name: str) -> list[tuple[str, Any]]:
+    """The leaves in `tf.nest`'s order, named by key, field or position."""
+    if isinstance(nest, Mapping):
+        parts = sorted(nest.items(), key=lambda item: item[0])
+    elif isinstance(nest, list | tuple):
+        parts = zip(getattr(nest, "_fields", range(len(nest))), nest, strict=True)
+    else:
+        return [(name, nest)]
+    return [leaf for key, part in parts for leaf in _paths(part, f"{name}/{key}")]
 
 
 def memory_leaves(

@@ -51,7 +51,7 @@ def test_a_fresh_process_trains_quietly_and_repeats_this_one_bit_for_bit(tmp_pat
         ("train --devices=cpu:0", "N is a number of lanes"),
         ("train --data=absent", "absent"),
         ("train --model=2nn --num_clients=5", "has only 5 training clients"),
-        ("mesh --shape=2x2", "4"),
+        ("mesh --shape=2x2", "four positive numbers"),
         ("mesh --shape=2x1x1x1 --assignment=0,0,0,0,0,0,0,0", "duplicate device coordinate"),
         ("mesh --topology=absent", "absent is not a file"),
     ],
