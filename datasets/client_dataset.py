@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -89,7 +88,9 @@ class RecordDataset(ClientDataset):
     def head(self, count: int) -> RecordDataset:
         """At most the first `count` records, reading none of them."""
         parts, room = [], count
-        for part in itertools.takewhile(lambda _: room > 0, self.parts):
+        for part in self.parts:
+            if room <= 0:
+                break
             parts.append(part if part.count <= room else part.slice(0, room))
             room -= part.count
         return RecordDataset(self.client_id, self.element_spec, parts)
