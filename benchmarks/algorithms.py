@@ -35,7 +35,7 @@ def algorithms(task: fs.baselines.BaselineTask) -> dict[str, tuple[fs.learning.A
         "centralized": (learning.centralized(sgd), 1),
         "ditto": (learning.ditto(sgd, *parts, proximal_strength=0.1), 2),
         "fed_per": (learning.fed_per(sgd, *parts, local=local), 1),
-        "fed_recon": (learning.fed_recon(sgd, *parts, local=local), 1),
+        "fed_recon": (learning.fed_recon(sgd, *parts, local=local), 2 / 3),
     }
 
 
