@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from .origins import Repeats
 from .patching import Call, Patch, is_plain
-from .products import staggered
+
+# Matrix rows that lie a multiple of this many floats apart fight over the same cache sets.
+_CACHE_PERIOD = 256
 
 
 def packed_lstm(call: Call) -> Iterator[Patch]:
@@ -40,16 +43,25 @@ def _lstm(
         return type(layer).call(layer, sequences, initial_state, mask, training)
     mask = tf.ones(tf.shape(sequences)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
     tokens, sizes, latest = _pack(mask)
-    projected = tf.matmul(tf.gather_nd(sequences, tokens), cell.kernel)
+    # Units with no weights stay at zero. A few of them make such products twice as fast.
+    spare = 0 if 4 * cell.units % _CACHE_PERIOD else 4
+
+    def widened(weight: Any, spare_rows: int = 0) -> tf.Tensor:
+        gates = tf.reshape(weight, [-1, 4, cell.units])
+        gates = tf.pad(gates, [[0, spare_rows], [0, 0], [0, spare]]) if spare else gates
+        return tf.reshape(gates, [-1, 4 * (cell.units + spare)])
+
+    projected = tf.matmul(tf.gather_nd(sequences, tokens), widened(cell.kernel))
     if cell.use_bias:
-        projected = tf.nn.bias_add(projected, cell.bias)
-    outputs = _recur(projected, tf.convert_to_tensor(cell.recurrent_kernel), sizes)
+        projected = tf.nn.bias_add(projected, tf.reshape(widened(cell.bias), [-1]))
+    outputs = _recur(projected, widened(cell.recurrent_kernel, spare), sizes)[:, : cell.units]
     if layer.zero_output_for_mask:
         latest = tf.where(mask, latest, 0)
     latest = tf.ensure_shape(latest, sequences.shape[:2])
-    return tf.gather(
-        tf.pad(outputs, [[1, 0], [0, 0]]), latest if layer.return_sequences else latest[:, -1]
-    )
+    outputs = tf.pad(outputs, [[1, 0], [0, 0]])
+    if layer.return_sequences:
+        return Repeats(outputs, latest).tensor()
+    return tf.gather(outputs, latest[:, -1])
 
 
 def _pack(mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -86,18 +98,18 @@ class _Step(NamedTuple):
 @tf.custom_gradient
 def _recur(projected: Any, kernel: Any, sizes: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
     """Each token's `h`, from its `x @ kernel + bias` and the recurrent kernel."""
-    units = kernel.shape[0]
-    starts, num_steps = tf.cumsum(sizes, exclusive=True), tf.size(sizes)
-    wide_kernel = staggered(kernel)
+    units, num_steps = kernel.shape[0], tf.size(sizes)
 
-    def rows_of(tokens: tf.Tensor, t: tf.Tensor) -> tf.Tensor:
-        return tf.slice(tokens, [starts[t], 0], [sizes[t], tokens.shape[1]])
+    def new_list(width: int = units) -> tf.TensorArray:
+        return tf.TensorArray(tf.float32, num_steps, infer_shape=False, element_shape=[None, width])
+
+    inputs = new_list(4 * units).split(projected, sizes)
+    state_shapes = tf.stack([sizes, tf.fill([num_steps], units)], axis=1)
 
     def advance(t: Any, h: Any, c: Any, outputs: Any, history: _Step) -> Any:
-        h, c = h[: sizes[t]], _with_rows(c[: sizes[t]], sizes[t])
-        # The first step has no `h` yet, and so no product.
-        z = _with_rows(tf.matmul(h, wide_kernel)[:, : 4 * units], sizes[t]) + rows_of(projected, t)
-        i, f, g, o = tf.split(z, 4, axis=1)
+        shape = tf.gather(state_shapes, t)
+        h, c = (_any_rows(tf.slice(state, [0, 0], shape), units) for state in (h, c))
+        i, f, g, o = tf.split(tf.matmul(h, kernel) + inputs.read(t), 4, axis=1)
         i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
         new_c = f * c + i * g
         step = _Step(i, f, g, o, c, tf.tanh(new_c), h)
@@ -105,22 +117,22 @@ def _recur(projected: Any, kernel: Any, sizes: Any) -> tuple[tf.Tensor, Callable
         history = _Step(*(kept.write(t, value) for kept, value in zip(history, step, strict=True)))
         return t + 1, h, new_c, outputs.write(t, h), history
 
-    lists = [_list(num_steps, units) for _ in _Step._fields]
-    *_, outputs, history = _loop(
-        lambda t, *_: t < num_steps,
-        advance,
-        (0, _no_rows(units), _no_rows(units), _list(num_steps, units), _Step(*lists)),
-    )
+    blank = tf.zeros([sizes[0], units])
+    first = (0, blank, blank, new_list(), _Step(*(new_list() for _ in _Step._fields)))
+    *_, outputs, history = _loop(lambda t, *_: t < num_steps, advance, first)
 
     def gradient(d_outputs: Any) -> tuple[tf.Tensor, tf.Tensor, None]:
-        d_outputs = tf.ensure_shape(d_outputs, [None, units])
-        transposed = staggered(tf.transpose(kernel))
+        d_steps = new_list().split(tf.convert_to_tensor(d_outputs), sizes)
+        ending = sizes - tf.concat([sizes[1:], sizes[-1:]], axis=0)
+        paddings = ending[:, None, None] * tf.constant([[0, 1], [0, 0]])
+        transposed = tf.transpose(kernel)
         through_tanh, through_sigmoid = tf.raw_ops.TanhGrad, tf.raw_ops.SigmoidGrad
 
-        def retreat(t: Any, dz: Any, dc: Any, d_projected: Any) -> Any:
-            step = _Step(*(kept.read(t) for kept in history))
-            dh = _with_rows(tf.matmul(dz, transposed)[:, :units], sizes[t]) + rows_of(d_outputs, t)
-            dc = _with_rows(dc, sizes[t]) + through_tanh(y=step.tanh_c, dy=dh * step.o)
+        def retreat(t: Any, dz: Any, dc: Any, d_inputs: Any) -> Any:
+            step, padding = _Step(*(kept.read(t) for kept in history)), tf.gather(paddings, t)
+            dh, dc = (_any_rows(tf.pad(d, padding), units) for d in (tf.matmul(dz, transposed), dc))
+            dh += d_steps.read(t)
+            dc += through_tanh(y=step.tanh_c, dy=dh * step.o)
             d_gates = [
                 through_sigmoid(y=step.i, dy=dc * step.g),
                 through_sigmoid(y=step.f, dy=dc * step.old_c),
@@ -128,11 +140,15 @@ def _recur(projected: Any, kernel: Any, sizes: Any) -> tuple[tf.Tensor, Callable
                 through_sigmoid(y=step.o, dy=dh * step.tanh_c),
             ]
             dz = tf.concat(d_gates, axis=1)
-            return t - 1, dz, dc * step.f, d_projected.write(t, dz)
+            return t - 1, dz, dc * step.f, d_inputs.write(t, dz)
 
-        last = (num_steps - 1, _no_rows(4 * units), _no_rows(units), _list(num_steps, 4 * units))
+        dz, dc = tf.zeros([sizes[-1], 4 * units]), tf.zeros([sizes[-1], units])
+        last = (num_steps - 1, dz, dc, new_list(4 * units))
         d_projected = _loop(lambda t, *_: t >= 0, retreat, last)[-1].concat()
-        d_kernel = tf.matmul(history.old_h.concat(), d_projected[sizes[0] :], transpose_a=True)
+        # The first step's `h` is zero.
+        d_kernel = tf.matmul(
+            tf.transpose(history.old_h.concat()[sizes[0] :]), d_projected[sizes[0] :]
+        )
         return d_projected, d_kernel, None
 
     return outputs.concat(), gradient
@@ -142,17 +158,6 @@ def _loop(condition: Callable[..., Any], body: Callable[..., Any], first: tuple[
     return tf.while_loop(condition, body, first, parallel_iterations=1)
 
 
-def _list(size: tf.Tensor, width: int) -> tf.TensorArray:
-    return tf.TensorArray(tf.float32, size, infer_shape=False, element_shape=[None, width])
-
-
-def _no_rows(width: int) -> tf.Tensor:
-    """An empty matrix whose type admits any number of rows."""
-    return tf.raw_ops.PlaceholderWithDefault(input=tf.zeros([0, width]), shape=[None, width])
-
-
-def _with_rows(matrix: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """`matrix`, filled up with rows of zeros."""
-    padded = tf.pad(matrix, (count - tf.shape(matrix)[0]) * tf.constant([[0, 1], [0, 0]]))
-    padded.set_shape([None, matrix.shape[1]])
-    return padded
+def _any_rows(matrix: tf.Tensor, width: int) -> tf.Tensor:
+    matrix.set_shape([None, width])
+    return matrix

@@ -46,6 +46,15 @@ def has_stock_activation(layer: Any) -> bool:
     return layer.activation in vars(keras.activations).values()
 
 
+def are_fixed_images(inputs: Any) -> bool:
+    """Whether `inputs` is a batch of float32 images whose size is known while tracing."""
+    return (
+        isinstance(inputs, tf.Tensor)
+        and (inputs.dtype, inputs.shape.rank) == (tf.float32, 4)
+        and inputs.shape[1:].is_fully_defined()
+    )
+
+
 @contextlib.contextmanager
 def patched(patches: Iterable[Patch]) -> Iterator[None]:
     """Applies the patches for a while. Of two for the same method, the first wins."""

@@ -1,0 +1,38 @@
+"""`Dense`, once for each distinct row, and with a backward pass that reads the kernel in place."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .origins import repeats_in
+from .patching import Call, Patch, has_stock_activation, is_plain
+
+
+def lean_dense(call: Call) -> Iterator[Patch]:
+    for layer in call.layers(keras.layers.Dense):
+        if is_plain(layer) and has_stock_activation(layer):
+            yield Patch(layer, "call", functools.partial(_dense, layer))
+
+
+def _dense(layer: Any, inputs: Any, training: Any = None) -> tf.Tensor:
+    def activated(product: tf.Tensor) -> tf.Tensor:
+        return layer.activation(tf.nn.bias_add(product, layer.bias) if layer.use_bias else product)
+
+    if repeats := repeats_in(inputs):
+        return repeats._replace(rows=activated(tf.matmul(repeats.rows, layer.kernel))).tensor()
+    if isinstance(inputs, tf.Tensor) and inputs.shape.rank == 2 and inputs.dtype == tf.float32:
+        return activated(_product(inputs, tf.convert_to_tensor(layer.kernel)))
+    return type(layer).call(layer, inputs, training)
+
+
+@tf.custom_gradient
+def _product(rows: Any, kernel: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
+    def gradient(upstream: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        # A transposed operand is copied entry by entry, so let those be the batch's few rows.
+        d_rows = tf.transpose(tf.matmul(kernel, tf.transpose(upstream)))
+        return d_rows, tf.matmul(rows, upstream, transpose_a=True)
+
+    return tf.matmul(rows, kernel), gradient
