@@ -44,11 +44,13 @@ class Lanes:
             len(self._devices), "fedsuite-lane", _set_up_thread
         )
         self._nothing = specs.nothing
+        # Sums go from client to client as flat lists: rebuilding a nest holds up the other lanes.
+        self._zeros = tf.nest.flatten(specs.nothing)
         feeds = [(reader.array_specs, POSITIONS) for reader in graph.readers]
         row_ids = [POSITIONS for _ in graph.fetched]
-        self._client = Traced(self._trace_client, *specs.arguments, feeds, row_ids, specs.nothing)
+        self._client = Traced(self._trace_client, *specs.arguments, feeds, row_ids, self._zeros)
         self._options = call_options(self._client.concrete.graph)
-        self._add = Traced(add, specs.nothing, specs.nothing)
+        self._add = Traced(add, self._zeros, self._zeros)
 
     def _trace_client(
         self,
@@ -78,7 +80,7 @@ class Lanes:
         for index in range(len(feeds)):
             results.append(run_pass(index, graph.start(index, client, results)))
         outputs = graph.finish(client, results)
-        return outputs._replace(summed=add(outputs.summed, total))
+        return outputs._replace(summed=add(tf.nest.flatten(outputs.summed), total))
 
     def run(self, work: RoundWork) -> Any:
         """The sum over the round's usable clients."""
@@ -94,12 +96,13 @@ class Lanes:
         finally:
             stop.set()
             concurrent.futures.wait(lanes)
-        return functools.reduce(self._add, [lane.result() for lane in lanes])
+        total = functools.reduce(self._add, [lane.result() for lane in lanes])
+        return tf.nest.pack_sequence_as(self._nothing, total)
 
     def _run_lane(
         self, work: RoundWork, device: str, ranks: Sequence[int], stop: threading.Event
     ) -> Any:
-        total = self._nothing
+        total = self._zeros
         for rank in ranks:
             if stop.is_set():
                 break

@@ -8,20 +8,38 @@ import itertools
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from typing import Any
 
 from .batch_norm import unpadded_batch_norm
 from .compiled_convolution import compiled_convolution
 from .compiled_rnn import compiled_rnn
+from .convolution import convolution_by_products
+from .dense import lean_dense
 from .dropout import dropout
+from .group_norm import lean_group_norm
 from .lstm import packed_lstm
+from .max_pool import early_max_pool
 from .patching import Call, Kernel, Patch, patched
+from .pointwise import stay_pixel_major
+from .scaled_products import with_scaled_factors
 from .tables import table_lookup
+from .token_loss import token_loss
+from .weight_decay import weight_decay
 
 # Without these, devices would disagree.
 _FOR_AGREEMENT: tuple[Kernel, ...] = (dropout, unpadded_batch_norm, compiled_rnn)
 _FOR_SPEED: tuple[Kernel, ...] = (compiled_convolution,)
 # These rely on shapes that vary from batch to batch, or on what is quick on a CPU.
-_FOR_LANES: tuple[Kernel, ...] = (packed_lstm,)
+_FOR_LANES: tuple[Kernel, ...] = (
+    convolution_by_products,
+    early_max_pool,
+    lean_dense,
+    lean_group_norm,
+    packed_lstm,
+    stay_pixel_major,
+    token_loss,
+    weight_decay,
+)
 
 
 def enabled() -> bool:
@@ -36,4 +54,9 @@ def applied(call: Call, first: Iterable[Patch] = ()) -> AbstractContextManager[N
     return patched(itertools.chain(first, *(kernel(call) for kernel in kernels)))
 
 
-__all__ = ["Call", "Kernel", "Patch", "applied", "enabled", "patched", "table_lookup"]
+def after_step(results: Any) -> Any:
+    """Equivalents of the tensors that a step on a lane has just traced."""
+    return with_scaled_factors(results) if enabled() else results
+
+
+__all__ = ["Call", "Kernel", "Patch", "after_step", "applied", "enabled", "patched", "table_lookup"]
