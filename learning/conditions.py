@@ -6,7 +6,6 @@ reports how many of the round's clients it affected, under `client_work`.
 
 import dataclasses
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -89,14 +88,12 @@ def _marked(
         raise ValueError("Centralized training has no clients of its own, so none can be faulty.")
     if isinstance(faulty, str):
         raise TypeError(f"Expected a share or a list of client ids, found {faulty!r}.")
-    ids = frozenset(faulty) if isinstance(faulty, Collection) else None
-    if ids is None:
-        _check_probability(kind, faulty)
+    ids, chance = (frozenset(faulty), 0) if isinstance(faulty, Collection) else ((), faulty)
+    _check_probability(kind, chance)
 
     def is_faulty(run_seed: int, name: str) -> np.bool_:
-        if ids is not None:
-            return np.bool_(name in ids)
-        return np.less(numpy_generator(derive_seed(run_seed, kind, name)).random(), faulty)
+        draw = numpy_generator(derive_seed(run_seed, kind, name)).random()
+        return np.bool_(name in ids or draw < chance)
 
     def plan(server: Server, cohort: Cohort) -> tuple[Server, Sequence[Assignment]]:
         server, given = algorithm.plan(server, cohort)
@@ -108,6 +105,6 @@ def _marked(
     return dataclasses.replace(unaware, plan=plan, needs_ids=True)
 
 
-def _check_probability(kind: str, value: Any) -> None:
+def _check_probability(kind: str, value: float) -> None:
     if not 0 <= value <= 1:
         raise ValueError(f"The share of {kind} must be in the range [0, 1], found {value}.")

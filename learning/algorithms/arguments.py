@@ -3,7 +3,11 @@
 import math
 import numbers
 
-from ..aggregators import Aggregator, MeanFactory, UnweightedMeanFactory
+import numpy as np
+import tensorflow as tf
+
+from ...engine import specs_of
+from ..aggregators import Aggregator, Contribution, MeanFactory, UnweightedMeanFactory
 from ..algorithm import ClientWeighting
 
 
@@ -38,6 +42,17 @@ def not_private(aggregator: Aggregator, algorithm: str, reason: str) -> Aggregat
             "or FedSGD."
         )
     return aggregator
+
+
+def heeds_weights(aggregator: Aggregator) -> bool:
+    """Tries two weights, since `as_weighted_aggregator` passes for weighted and ignores them."""
+    value, seed = [tf.ones(4)], tf.zeros([2], tf.int64)
+    state, memory = aggregator.init(specs_of(value)), aggregator.init_memory(specs_of(value))
+    light, heavy = (
+        tf.nest.flatten(aggregator.encode(state, Contribution(value, weight, memory, seed, seed)))
+        for weight in (tf.constant(1.0), tf.constant(2.0))
+    )
+    return aggregator.weighted and not all(map(np.array_equal, light, heavy))
 
 
 def mean_like(aggregator: Aggregator) -> Aggregator:

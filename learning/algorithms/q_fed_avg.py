@@ -10,7 +10,7 @@ from ..aggregators import Aggregator
 from ..algorithm import Algorithm, Client, ClientOutput, ClientWeighting
 from ..optimizers import Optimizer, hparams_of
 from ..passes import evaluation
-from .arguments import nonnegative, not_private
+from .arguments import heeds_weights, nonnegative, not_private
 from .fed_avg import fed_avg
 
 _LEAST_LOSS = 1e-10
@@ -32,7 +32,7 @@ def q_fed_avg(
     """
     q = nonnegative("q", q)
     not_private(aggregator, "q-FedAvg", "it weights clients by their losses, which are private")
-    if not aggregator.weighted:
+    if not heeds_weights(aggregator):
         raise ValueError(
             "q-FedAvg is a weighting of the clients by their losses, and this aggregator ignores "
             "weights. Use one built on `MeanFactory()`."

@@ -72,6 +72,7 @@ def test_clients_can_be_weighted_by_tokens():
 
 PRIVATE = aggregators.DifferentiallyPrivateFactory.gaussian_fixed(1.0, 10, 1.0)
 MEDIAN = aggregators.coordinate_median()
+DISGUISED = aggregators.as_weighted_aggregator(MEDIAN)
 SCHEDULED = schedule_learning_rate(SGD, lambda step: 0.1)
 
 
@@ -86,6 +87,7 @@ SCHEDULED = schedule_learning_rate(SGD, lambda step: 0.1)
         ("mime", [SGD], {"full_gradient_aggregator": aggregators.top_k()}, "cannot keep memory"),
         ("fed_buff", [SGD], {"model_aggregator": PRIVATE}, "how stale"),
         ("q_fed_avg", [SGD], {"model_aggregator": MEDIAN}, "ignores weights"),
+        ("q_fed_avg", [SGD], {"model_aggregator": DISGUISED}, "ignores weights"),
         (
             "fed_nova",
             [SGD],
@@ -108,3 +110,9 @@ SCHEDULED = schedule_learning_rate(SGD, lambda step: 0.1)
 def test_what_does_not_suit_is_refused_with_the_reason(builder, arguments, options, reason):
     with pytest.raises(ValueError, match=reason):
         getattr(learning, f"build_{builder}")(toy.model_fn, *arguments, **options)
+
+
+def test_q_fed_avg_takes_any_aggregator_that_heeds_weights():
+    weighted_median = aggregators.geometric_median(weighted=True)
+    for each in (aggregators.robust_aggregator(), aggregators.top_k(), weighted_median):
+        assert algorithms.q_fed_avg(SGD, None, each).aggregators["update"] is each
