@@ -1,6 +1,7 @@
 """A task: federated data, and the model that trains on it."""
 
 import dataclasses
+import random
 from collections.abc import Callable
 
 from ..models import VariableModel
@@ -37,3 +38,11 @@ class BaselineTask:
                 f"The model takes batches of {model.input_spec}, but the preprocessed training "
                 f"data has {self.datasets.element_type_structure}."
             )
+
+    def __repr__(self) -> str:
+        lines = ["BaselineTask"]
+        self.datasets.summary(lines.append)
+        outer = random.getstate()  # Printing a task must not change later unseeded draws.
+        lines.append(repr(self.model_fn()))
+        random.setstate(outer)
+        return "\n".join(lines)

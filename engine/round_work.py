@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..mesh import Placement, ShardedSum, ShardedTable
+from ..mesh import Placement, ShardedSum, ShardedTable, host_watch
 from ..models import ModelWeights
 from .client_graph import ClientGraph, ClientInputs, ClientOutputs
 from .feeds import Feed, load_feed
@@ -87,6 +87,7 @@ class RoundWork:
         self.jobs = jobs
         self.costs = costs
         self._receive = receive
+        self._check_hosts = host_watch(placement)
         self._devices = placement.table_devices
         self._whole_tables = [weights.trainable[table.weight_index] for table in graph.fetched]
         self._tables = [ShardedTable(table, self._devices) for table in self._whole_tables]
@@ -96,6 +97,7 @@ class RoundWork:
         self._lock = threading.Lock()
 
     def load(self, rank: int) -> LoadedClient:
+        self._check_hosts()
         job, graph = self.jobs[rank], self.graph
         with blaming(job):
             pairs = zip(graph.readers, graph.program.passes, strict=True)

@@ -23,6 +23,7 @@ from .collectives import (
     HostLostError,
     gather,
     gather_across_hosts,
+    host_watch,
     set_logical_devices_to_at_least,
     sum_across_hosts,
 )
@@ -69,6 +70,7 @@ __all__ = [
     "get_device_coordinates",
     "get_host_device_outside_computation",
     "get_tpu_compilation_and_execution_devices",
+    "host_watch",
     "is_tpu_device",
     "layer_repr",
     "layer_repr_no_children",

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from .assignment import host_of
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from .placement import Placement
 
 _LOGICAL_GPU_MEGABYTES = 2048
+_SECONDS_BETWEEN_CHECKS, _CHECK_TIMEOUT_MS = 10, 2000
 _WORD = np.dtype("<i8")
 # How a collective ends when a peer is gone, has restarted, or has stopped sending heartbeats.
 _PEER_ERRORS = (
@@ -120,6 +123,32 @@ def gather_across_hosts(
     return [_unpack(message, specs) for message in _exchange(placement, b"".join([header, *blobs]))]
 
 
+def host_watch(placement: "Placement") -> Callable[[], None]:
+    """A function to call during long work. Every few seconds it asks whether the hosts are there.
+
+    It raises `HostLostError` if one is gone, which a collective would tell only after the work.
+    """
+    due = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+
+    def check() -> None:
+        nonlocal due
+        if placement.num_hosts == 1 or time.monotonic() < due:
+            return
+        due = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+        jobs = _strategy(placement).cluster_resolver.cluster_spec().as_dict()
+        for job, addresses in jobs.items():
+            for index in range(len(addresses)):
+                task = f"/job:{job}/replica:0/task:{index}"
+                try:
+                    context.context().check_collective_ops_peer_health(task, _CHECK_TIMEOUT_MS)
+                except tf.errors.DeadlineExceededError:
+                    continue  # Perhaps only busy.
+                except _PEER_ERRORS as error:
+                    raise _lost(placement) from error
+
+    return check
+
+
 def _unpack(message: np.ndarray, specs: Any) -> list[Any]:
     flat_specs = tf.nest.flatten(specs)
     num_items = int(message[0])
@@ -185,8 +214,12 @@ def _run(placement: "Placement", collective: Callable[[Any], Any], argument: Any
     try:
         return collective(_strategy(placement))(argument)
     except _PEER_ERRORS as error:
-        raise HostLostError(
-            f"Host {placement.host_index + 1} of {placement.num_hosts} lost contact with another "
-            "host, which has ended or cannot be reached. Start all hosts again; a run with an "
-            "output folder goes on from its last checkpoint."
-        ) from error
+        raise _lost(placement) from error
+
+
+def _lost(placement: "Placement") -> HostLostError:
+    return HostLostError(
+        f"Host {placement.host_index + 1} of {placement.num_hosts} lost contact with another "
+        "host, which has ended or cannot be reached. Start all hosts again; a run with an "
+        "output folder goes on from its last checkpoint."
+    )

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from ..mesh import layer_repr
 from .counters import NumBatchesCounter, NumExamplesCounter
 from .variable_model import BatchOutput, ModelWeights, VariableModel
 
@@ -65,7 +66,9 @@ class KerasModel(VariableModel):
             keras_model(tf.nest.map_structure(_placeholder, x_spec))
 
     def __repr__(self) -> str:
-        return f"KerasModel({self.keras_model!r})"
+        metrics = ", ".join(metric.name for metric in self.metrics)
+        losses = ", ".join(type(loss).__name__ for loss in self.losses)
+        return f"KerasModel(loss: {losses}; metrics: {metrics}) of {layer_repr(self.keras_model)}"
 
     @property
     def trainable_variables(self) -> Sequence[Any]:

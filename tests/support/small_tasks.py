@@ -105,13 +105,19 @@ def on_one_lane(name):
     return two_rounds(name, "cpu:1")
 
 
-def assert_like_one_lane(name, devices):
-    """Returns the error of the weights' change, relative to that change."""
-    (expected, expected_metrics), (moved, metrics) = on_one_lane(name), two_rounds(name, devices)
+def assert_close(name, moved):
+    """Returns the error of the weights' change, relative to that change on one lane."""
+    expected, _ = on_one_lane(name)
     error = np.linalg.norm(moved - expected) / np.linalg.norm(expected)
     assert error < 1e-3
-    np.testing.assert_allclose(list(metrics.values()), list(expected_metrics.values()), rtol=1e-4)
     return error
+
+
+def assert_like_one_lane(name, devices):
+    moved, metrics = two_rounds(name, devices)
+    expected = on_one_lane(name)[1]
+    np.testing.assert_allclose(list(metrics.values()), list(expected.values()), rtol=1e-4)
+    return assert_close(name, moved)
 
 
 def compiled_shapes_while(run):
