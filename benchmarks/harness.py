@@ -53,7 +53,7 @@ CONTESTANTS = {
     ),
     "cli": Contestant("command line", "fedsuite"),
     "unconfigured": Contestant("no configure()", "contestants.library"),
-    "tff": Contestant("TFF", "contestants.tff_script", ["--tff"], "tff"),
+    "tff": Contestant("TFF", "contestants.tff_script", ["--tff --iterator"], "tff"),
     "pfl": Contestant("pfl", "contestants.on_pfl", ["--processes", "--threads"], "pfl"),
     "fedjax": Contestant("FedJAX", "contestants.on_fedjax", ["--jit", "--pmap"], "fedjax", 30),
 }

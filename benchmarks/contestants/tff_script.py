@@ -25,7 +25,10 @@ def main(folder: str) -> None:
     clients = task.datasets.train_data.preprocess(task.datasets.train_preprocess_fn)
     sample = tff.simulation.build_uniform_sampling_fn(clients.client_ids, random_seed=SEED)
     optimizer = tff.learning.optimizers.build_sgdm(job.workload.learning_rate)
-    process = tff.learning.algorithms.build_weighted_fed_avg(task.model_fn, optimizer)
+    options = {}
+    if "--iterator" in sys.argv:  # TFF's faster loop. In fedsuite the choice has no effect.
+        options["loop_implementation"] = tff.learning.LoopImplementation.DATASET_ITERATOR
+    process = tff.learning.algorithms.build_weighted_fed_avg(task.model_fn, optimizer, **options)
     state = process.initialize()
 
     def run_round(round_num: int) -> int:
