@@ -4,7 +4,7 @@
 return a `FederatedData`, beside TFF's `load_data` and `get_synthetic`.
 """
 
-from . import cifar100, emnist, shakespeare, stackoverflow
+from . import cifar100, emnist, shakespeare, stackoverflow, tabular
 from .client_data import ClientData, DatasetComputation, RecordClientData
 from .client_dataset import ClientDataset, RecordDataset, Records, take_rows, with_client_id
 from .federated_data import FederatedData
@@ -25,6 +25,7 @@ __all__ = [
     "seed_or_drawn",
     "shakespeare",
     "stackoverflow",
+    "tabular",
     "take_rows",
     "with_client_id",
 ]

@@ -21,6 +21,7 @@ class FederatedData:
     Attributes:
         words: The word vocabulary, most frequent first, if the data has one.
         tags: The tag vocabulary, likewise.
+        label_names: The name of each class, if the labels are classes that have names.
         shares_clients: Whether an id means the same client in every split.
         description: What the data is and where it came from, for the screen.
         fingerprint: A hash that depends on the data, and not on where or how it is packed.
@@ -31,6 +32,7 @@ class FederatedData:
     validation: ClientData | None = None
     words: Sequence[str] = dataclasses.field(default=(), repr=False)
     tags: Sequence[str] = dataclasses.field(default=(), repr=False)
+    label_names: Sequence[str] = dataclasses.field(default=(), repr=False)
     shares_clients: bool = True
     description: str
     is_synthetic: bool

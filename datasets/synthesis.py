@@ -22,7 +22,7 @@ from .on_demand import on_demand
 from .schema import Schema
 
 DEFAULT_NUM_CLIENTS = 20
-_VERSION = 1  # part of the fingerprint: raise it whenever a generator's output changes
+VERSION = 1  # part of the fingerprint: raise it whenever a generator's output changes
 _MAX_CLIENTS = 10_000_000
 _MAX_MEAN_EXAMPLES = 100_000
 
@@ -70,8 +70,7 @@ def generate(
     options: tuple[object, ...] = (),
 ) -> FederatedData:
     """Synthetic data whose clients come from `draw`, which depends on `options` alone."""
-    check_whole("num_clients", num_clients, 1, _MAX_CLIENTS)
-    check_whole("seed", seed, 0, 2**64 - 1)
+    check_population(num_clients, seed)
     real_mean = layout.splits["train"].mean_examples
     if mean_examples is not None and not 1 <= mean_examples <= _MAX_MEAN_EXAMPLES:
         raise ValueError(
@@ -82,14 +81,16 @@ def generate(
 
     def clients(name: str, split: Split) -> RecordClientData:
         count = math.ceil(num_clients * split.share_of_clients)
-        sizes = _sizes(layout, scale * split.mean_examples, count, _rng(seed, split.population))
+        sizes = _sizes(
+            layout, scale * split.mean_examples, count, keyed_rng(seed, split.population)
+        )
         ids = [f"{split.population}_{k}" for k in range(count)]
 
         def count_of(client_id: str) -> int:
             return int(sizes[int(client_id.rpartition("_")[2])])
 
         def read(client_id: str) -> Columns:
-            style, rng = _rng(seed, client_id), _rng(seed, client_id, name)
+            style, rng = keyed_rng(seed, client_id), keyed_rng(seed, client_id, name)
             return schema.columns(draw(style, rng, count_of(client_id)))
 
         return on_demand(ids, schema.element_spec, count_of, read)
@@ -101,8 +102,13 @@ def generate(
         validation=splits.get("validation"),
         description=f"synthetic {schema.name}-like data (seed {seed})",
         is_synthetic=True,
-        fingerprint=fingerprint_of(_VERSION, schema.name, num_clients, seed, scale, *options),
+        fingerprint=fingerprint_of(VERSION, schema.name, num_clients, seed, scale, *options),
     )
+
+
+def check_population(num_clients: int, seed: int) -> None:
+    check_whole("num_clients", num_clients, 1, _MAX_CLIENTS)
+    check_whole("seed", seed, 0, 2**64 - 1)
 
 
 def check_whole(name: str, value: Any, least: int, most: int) -> None:
@@ -115,7 +121,7 @@ def world_rng(name: str) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(name.encode()))
 
 
-def _rng(seed: int, *names: str) -> np.random.Generator:
+def keyed_rng(seed: int, *names: str) -> np.random.Generator:
     return np.random.default_rng(int(fingerprint_of(seed, *names), 16))
 
 

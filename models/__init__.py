@@ -10,6 +10,7 @@ from .keras_model import KerasModel, from_keras_model
 from .logistic import create_logistic_regression_model
 from .recurrent import create_character_model, create_word_model
 from .resnet import ResnetModel, create_resnet
+from .tabular import TabularModel, create_tabular_model
 from .variable_model import BatchOutput, ModelWeights, VariableModel
 
 __all__ = [
@@ -21,12 +22,14 @@ __all__ = [
     "NumBatchesCounter",
     "NumExamplesCounter",
     "ResnetModel",
+    "TabularModel",
     "VariableModel",
     "create_autoencoder_model",
     "create_character_model",
     "create_character_recognition_model",
     "create_logistic_regression_model",
     "create_resnet",
+    "create_tabular_model",
     "create_word_model",
     "from_keras_model",
 ]

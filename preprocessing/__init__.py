@@ -3,6 +3,20 @@
 Each has `create_preprocess_fn`, and `FIELDS`: what it reads of a record.
 """
 
-from . import char_prediction, emnist, image_classification, tag_prediction, word_prediction
+from . import (
+    char_prediction,
+    emnist,
+    image_classification,
+    tabular,
+    tag_prediction,
+    word_prediction,
+)
 
-__all__ = ["char_prediction", "emnist", "image_classification", "tag_prediction", "word_prediction"]
+__all__ = [
+    "char_prediction",
+    "emnist",
+    "image_classification",
+    "tabular",
+    "tag_prediction",
+    "word_prediction",
+]

@@ -27,7 +27,9 @@ class Experiment(Options):
         "BaselineTask.",
     )
     model: str | None = option(
-        None, "cnn_dropout, cnn or 2nn for EMNIST characters; resnet18 to resnet152 for CIFAR-100."
+        None,
+        "cnn_dropout, cnn or 2nn for EMNIST characters; resnet18 to resnet152 for CIFAR-100; "
+        "logistic or mlp for tabular.",
     )
     data: str = option("synthetic", "synthetic, official (downloaded once), or a file or folder.")
     cache_dir: str | None = option(None, "Where downloaded and unpacked data is kept.")
@@ -38,6 +40,8 @@ class Experiment(Options):
     tag_vocab_size: int | None = option(None, "Stack Overflow: tags kept.", _SIZE)
     crop_size: int | None = option(None, "CIFAR-100: side of the crop.", between(1, 32))
     distort_images: bool | None = option(None, "CIFAR-100: train on random crops and flips.")
+    synthetic_alpha: float | None = option(None, "Tabular: alpha of Synthetic(a, b).", NONNEGATIVE)
+    synthetic_beta: float | None = option(None, "Tabular: its beta.", NONNEGATIVE)
 
     algorithm: str = option("fed_avg", f"One of: {names('algorithms')}.")
     client_weighting: Literal["num_examples", "num_tokens", "uniform"] | None = option(

@@ -39,7 +39,7 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
     for family, members in chosen.items():
         settings |= _defaults_of(family, members, given)
     if given["data"] == "synthetic" and not is_custom(task):
-        settings |= defaults["synthetic"]
+        settings |= defaults["synthetic"] | defaults["synthetic_tasks"].get(task, {})
         settings["num_clients"] = max(settings["num_clients"], given.get("clients_per_round", 0))
     settings |= _rates(settings | dict(given), settings["client_learning_rate"])
     for switch, dependent in defaults["with"].items():

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from .. import tasks
 from ..baselines import BaselineTask, ClientSpec
-from ..datasets import FederatedData, cifar100, emnist, shakespeare, stackoverflow
+from ..datasets import FederatedData, cifar100, emnist, shakespeare, stackoverflow, tabular
 from ..datasets.federated_data import fingerprint_of
 from .presets import is_custom
 
@@ -70,6 +70,13 @@ TASKS = {
         lambda e: {},
         lambda e, spec, data: tasks.create_image_classification_task_from_datasets(
             spec, None, e.model, e.crop_size, e.crop_size, e.distort_images, data.train, data.test
+        ),
+    ),
+    "tabular": _Entry(
+        tabular,
+        lambda e: {"alpha": e.synthetic_alpha, "beta": e.synthetic_beta},
+        lambda e, spec, data: tasks.create_tabular_task_from_datasets(
+            spec, None, e.model, len(data.label_names) or None, data.train, data.test
         ),
     ),
 }
