@@ -33,17 +33,24 @@ def call_options(graph: tf.Graph) -> Any:
         return None
     config = context.context().config
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    if not (_pywrap_util_port.IsMklEnabled() and _gains_from_onednn(graph)):
+    if not any(map(_needs_scheduler, _nodes(graph))):
         config.experimental.executor_type = _IN_ORDER
     return context.FunctionCallOptions(config.experimental.executor_type, config)
 
 
-def _gains_from_onednn(graph: Any) -> bool:
-    """Looks inside loops and branches too: `_functions` has their bodies, at any depth."""
-    types = {op.type for op in graph.get_operations()}
+def _nodes(graph: Any) -> Iterator[Any]:
+    """Those in loops and branches too: `_functions` has their bodies, at any depth."""
+    yield from (op.node_def for op in graph.get_operations())
     for function in graph._functions.values():
-        types.update(node.op for node in function.cached_definition.node_def)
-    return any(part in name for name in types for part in _BETTER_WITH_ONEDNN)
+        yield from function.cached_definition.node_def
+
+
+def _needs_scheduler(node: Any) -> bool:
+    # A branch or a nested call is handed to the thread pool. Lanes that ran in order would
+    # wait for it while holding all of the pool's threads.
+    if any(attr.HasField("func") or attr.list.func for attr in node.attr.values()):
+        return node.op not in ("While", "StatelessWhile")
+    return _pywrap_util_port.IsMklEnabled() and any(part in node.op for part in _BETTER_WITH_ONEDNN)
 
 
 @contextlib.contextmanager
