@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from ..datasets import ClientDataset, RecordDataset, take_rows
 from .client_spec import ClientSpec
+from .traced import Traced
 
 _RECORDS_PER_ENCODING = 256
 
@@ -23,6 +24,8 @@ _RECORDS_PER_ENCODING = 256
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pipeline:
     """A function from a dataset of raw records to a dataset of `(x, y)` batches.
+
+    Its functions are traced: they branch with `tf.cond`, not `if`.
 
     Attributes:
         spec: Epochs, batch size and limit.
@@ -106,34 +109,19 @@ class _Encoder:
     """A pipeline's conversion, traced once for one type of record."""
 
     def __init__(self, pipeline: Pipeline, record_spec: Any) -> None:
-        self._specs = [
-            tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in tf.nest.flatten(record_spec)
-        ]
-
-        def trace(function: Callable[[Any], Any]) -> Any:
-            def flat(*columns: tf.Tensor) -> Any:
-                return function(tf.nest.pack_sequence_as(record_spec, columns))
-
-            return tf.function(flat).get_concrete_function(*self._specs)
-
-        self._encode = trace(pipeline.encode)
-        self._count: Any = pipeline.rows_per_record and trace(pipeline.rows_per_record)
-        self.row_spec = tf.nest.map_structure(
-            tf.type_spec_from_value, self._encode.structured_outputs
+        columns = tf.nest.map_structure(
+            lambda spec: tf.TensorSpec([None, *spec.shape], spec.dtype), record_spec
         )
-        finish = tf.function(lambda rows, seed: densify(pipeline.finish(rows, seed)))
-        batch = finish.get_concrete_function(self.row_spec, tf.TensorSpec([2], tf.int64))
-        self.batch_spec = tf.nest.map_structure(tf.type_spec_from_value, batch.structured_outputs)
-
-    def rows(self, columns: Any) -> Any:
-        return self._encode(*self._tensors(columns))
+        self.rows = Traced(pipeline.encode, columns)
+        counter = pipeline.rows_per_record
+        self._count: Any = counter and Traced(counter, columns)
+        self.row_spec, seed = self.rows.output_specs, tf.TensorSpec([2], tf.int64)
+        self.batch_spec = Traced(
+            lambda rows, seed: densify(pipeline.finish(rows, seed)), self.row_spec, seed
+        ).output_specs
 
     def rows_per_record(self, columns: Any) -> np.ndarray:
-        return self._count(*self._tensors(columns)).numpy()
-
-    def _tensors(self, columns: Any) -> list[tf.Tensor]:
-        pairs = zip(tf.nest.flatten(columns), self._specs, strict=True)
-        return [tf.constant(column, spec.dtype) for column, spec in pairs]
+        return self._count(columns).numpy()
 
 
 class BatchDataset(ClientDataset):

@@ -43,8 +43,6 @@ class ClientDataset(tf.data.Dataset):
         self.client_id = client_id
         self._element_spec = element_spec
         self._build = build
-        with tf.init_scope():
-            super().__init__(None)  # pyright: ignore[reportCallIssue]
 
     @property
     def element_spec(self) -> Any:
@@ -59,9 +57,11 @@ class ClientDataset(tf.data.Dataset):
         with tf.init_scope():
             return self._build()
 
-    @property
-    def _variant_tensor(self) -> tf.Tensor:
-        return self._dataset._variant_tensor
+    def __getattr__(self, name: str) -> Any:
+        """What `tf.data.Dataset.__init__` would have set is the built dataset's."""
+        if name in ("_variant_tensor_attr", "_graph_attr", "_options_attr"):
+            return getattr(self._dataset, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
 
 def with_client_id(client_id: str, dataset: tf.data.Dataset) -> ClientDataset:

@@ -4,7 +4,9 @@
 or as one XLA program of fixed shape (`accelerators`).
 """
 
+from ..baselines.traced import Traced, specs_of
 from .accelerators import clients_per_core
+from .nests import add, as_tensors, zeros
 from .pooled import as_cohorts, pool
 from .program import Batch, ClientPass, ClientProgram, Gradient, Job, PassResult, Report
 from .pure_model import PureModel
@@ -19,7 +21,6 @@ from .seeds import (
     seeded_initializers,
 )
 from .tables import tables_of
-from .tracing import Traced, add, as_tensors, specs_of, zeros
 
 __all__ = [
     "SEED_SPEC",

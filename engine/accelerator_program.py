@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..baselines.traced import specs_of
 from ..models import ModelWeights
 from .client_graph import ClientGraph, ClientInputs, ClientOutputs
+from .nests import add, select, zeros
 from .program import PassResult
 from .pure_model import BatchData
-from .tracing import add, select, specs_of, zeros
 
 
 class Orders(NamedTuple):

@@ -15,9 +15,9 @@ from ..mesh import Placement, gather
 from .accelerator_program import Orders, Progress
 from .client_graph import ClientOutputs
 from .fixed_shapes import STEPS_PER_CALL, FixedShapes
+from .nests import add, as_tensors, stack
 from .padding import check_fixed_shape, check_padding_is_ignored
 from .round_work import LoadedClient, RoundSpecs, RoundWork, blaming
-from .tracing import add, as_tensors, stack
 
 _MOST_CLIENTS_PER_CORE = 4
 _WEIGHTS_PER_CORE = 8_000_000  # A larger model keeps a core busy by itself.

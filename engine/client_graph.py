@@ -11,13 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from ..baselines import densify
+from ..baselines.traced import Traced
 from ..mesh import Table
 from ..models import ModelWeights
 from .feeds import Reader
+from .nests import add, as_tensors
 from .program import Batch, ClientProgram, PassResult
 from .pure_model import BatchData, PureModel
 from .seeds import fold_seed
-from .tracing import Traced, add, as_tensors
 
 _DATA_DRAWS, _STEP_DRAWS, _OTHER_DRAWS = range(3)
 

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..baselines.traced import Traced
 from .accelerator_program import Orders, Progress, advance
 from .client_graph import ClientInputs
 from .feeds import POSITIONS
+from .nests import stack, zeros
 from .padding import pad_rows
 from .pure_model import BatchData
 from .round_work import LoadedClient, RoundSpecs
 from .seeds import SEED_SPEC
-from .tracing import Traced, stack, zeros
 
 STEPS_PER_CALL = 8
 _PAST_EVERY_ID = np.iinfo(np.int64).max

@@ -11,15 +11,16 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from ..baselines.traced import Traced
 from ..mesh import Placement
 from ..models import ModelWeights
 from . import kernels
 from .client_graph import ClientInputs, ClientOutputs
 from .execution import call_options, calling_with
 from .feeds import POSITIONS
+from .nests import add
 from .program import PassResult
 from .round_work import RoundSpecs, RoundWork, blaming, deal
-from .tracing import Traced, add
 
 
 def _set_up_thread() -> None:

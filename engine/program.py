@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..models import ModelWeights
+from .nests import as_tensors
 from .pure_model import BatchData, Outputs, PureModel
-from .tracing import as_tensors
 
 
 class Gradient(NamedTuple):

@@ -17,11 +17,12 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from keras.src.random.seed_generator import GLOBAL_SEED_GENERATOR
 
+from ..baselines.traced import Traced
 from ..mesh import Table
 from ..models import KerasModel, ModelWeights
 from . import kernels
+from .nests import zeros
 from .seeds import SEED_SPEC, fold_seed
-from .tracing import Traced, zeros
 
 
 class BatchData(NamedTuple):

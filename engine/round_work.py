@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..baselines.traced import Traced
 from ..mesh import Placement, ShardedSum, ShardedTable, host_watch
 from ..models import ModelWeights
 from .client_graph import ClientGraph, ClientInputs, ClientOutputs
 from .feeds import Feed, load_feed
+from .nests import zeros
 from .program import Job
-from .tracing import Traced, zeros
 
 
 class LoadedClient(NamedTuple):

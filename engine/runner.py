@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..baselines.traced import specs_of
 from ..mesh import Placement, gather_across_hosts, sum_across_hosts
 from ..models import KerasModel, ModelWeights
 from . import kernels
@@ -20,7 +21,6 @@ from .pure_model import PureModel
 from .round_work import RoundSpecs, RoundWork, deal
 from .seeds import SEED_SPEC
 from .tables import lookup_tables
-from .tracing import specs_of
 
 _GRAPHS_KEPT = 8
 

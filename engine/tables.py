@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..baselines.traced import Traced
 from ..mesh import Table, find_tables
 from ..models import KerasModel
 from .feeds import Reader, reader_for
 from .pure_model import PureModel
-from .tracing import Traced
 
 
 def lookup_tables(model: KerasModel, readers: Sequence[Reader]) -> list[Table]:
