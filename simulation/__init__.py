@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .sampling import draw_cohort as draw_cohort
     from .sampling import next_cohort as next_cohort
     from .sampling import sampling_key as sampling_key
+    from .sweeps import sweep as sweep
     from .training import Progress as Progress
     from .training import train as train
     from .training_process import EVALUATION_METRICS_PREFIX as EVALUATION_METRICS_PREFIX
@@ -55,6 +56,7 @@ _MODULE_OF = {
     "read_run": "report",
     "run_training_process": "training_process",
     "sampling_key": "sampling",
+    "sweep": "sweeps",
     "train": "training",
     "with_client_ids": "client_ids",
 }

@@ -9,7 +9,7 @@ import dataclasses
 from typing import Any, Literal
 
 from .options import NONNEGATIVE, POSITIVE, SHARE, Options, between, option
-from .presets import names, resolve
+from .presets import names, preset_names, resolve
 
 Schedule = Literal["inverse_sqrt", "staircase", "cosine"]
 OptimizerName = Literal["sgd", "adagrad", "adam", "yogi", "adamw", "rmsprop"]
@@ -21,10 +21,13 @@ _SIZE = between(1, 10_000_000)
 class Experiment(Options):
     """Every setting of a run. Those left as None take the task's default: see `resolved`."""
 
-    task: str = option(
-        "emnist_character",
-        f"One of: {names('tasks')}. Or module:factory, a function from a ClientSpec to a "
-        "BaselineTask.",
+    preset: str | None = option(
+        None, f"Published settings, which others override: {', '.join(preset_names())}."
+    )
+    task: str | None = option(
+        None,
+        f"One of: {names('tasks')}; the first by default. Or module:factory, a function from a "
+        "ClientSpec to a BaselineTask.",
     )
     model: str | None = option(
         None,
@@ -43,7 +46,7 @@ class Experiment(Options):
     synthetic_alpha: float | None = option(None, "Tabular: alpha of Synthetic(a, b).", NONNEGATIVE)
     synthetic_beta: float | None = option(None, "Tabular: its beta.", NONNEGATIVE)
 
-    algorithm: str = option("fed_avg", f"One of: {names('algorithms')}.")
+    algorithm: str | None = option(None, f"One of: {names('algorithms')}; the first by default.")
     client_weighting: Literal["num_examples", "num_tokens", "uniform"] | None = option(
         None, "How much each client counts, in aggregators that weight them."
     )
@@ -63,6 +66,12 @@ class Experiment(Options):
     server_learning_rate: float | None = option(None, "Its rate.", NONNEGATIVE)
     server_momentum: float | None = option(None, "Its momentum, with sgd.", SHARE)
     server_epsilon: float | None = option(None, "Its epsilon, if adaptive.", NONNEGATIVE)
+    server_epsilon_outside_root: bool | None = option(
+        None, "Adagrad divides by sqrt(v) + epsilon, not by sqrt(v + epsilon)."
+    )
+    server_initial_accumulator: float | None = option(
+        None, "Where v starts, with adagrad or yogi.", NONNEGATIVE
+    )
     client_schedule: Schedule | None = option(None, "How the clients' rate decays.")
     server_schedule: Schedule | None = option(None, "How the server's rate decays.")
     decay_rounds: int | None = option(None, "The time scale of those decays.", POSITIVE)
@@ -111,6 +120,10 @@ class Experiment(Options):
     rounds_per_eval: int | None = option(None, "Rounds between evaluations.", POSITIVE)
     max_eval_examples: int | None = option(
         None, "Evaluate on a fixed sample of test clients with about this many records.", POSITIVE
+    )
+    eval_on_train: bool | None = option(None, "Also evaluate on training data, as eval_train/.")
+    held_out_share: float | None = option(
+        None, "The share of clients that never train, and are the validation data.", SHARE
     )
     rounds_per_checkpoint: int = option(50, "Rounds between checkpoints.", POSITIVE)
     seed: int = option(0, "Of weights, sampling, shuffling and dropout.", between(0, 2**32 - 1))

@@ -12,16 +12,24 @@ _PARTIAL = ".partial-"
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a path to write to. If the block ends well, that file takes the place of `path`."""
     draft = path.with_name(_PARTIAL + path.name)
+    with writing(path):
+        try:
+            yield draft
+            sync(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        if os.name == "posix":
+            sync(path.parent)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in a failure, which the system's message for a full disk does not."""
     try:
-        yield draft
-        sync(draft)
-        draft.replace(path)
+        yield
     except OSError as error:
         raise OSError(f"Could not write {path}: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
-    if os.name == "posix":
-        sync(path.parent)
 
 
 def sync(path: Path) -> None:
@@ -34,3 +42,9 @@ def sync(path: Path) -> None:
 
 def is_partial(path: Path) -> bool:
     return path.name.startswith(_PARTIAL)
+
+
+def remove_partial(folder: Path) -> None:
+    """Clears away what killed writers left. No other process may be writing in `folder`."""
+    for path in folder.glob(f"{_PARTIAL}*"):
+        path.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .files import replacing
+from .files import replacing, writing
 
 Row = dict[str, Any]
 
@@ -36,6 +37,16 @@ def read_rows(path: Path) -> Iterator[Row]:
             yield {name: value for name, value in row.items() if value}
 
 
+def as_numbers(row: Row) -> Row:
+    """A row that was read, with each cell that is a number as one."""
+    numbers = dict(row)
+    for name, cell in row.items():
+        with contextlib.suppress(TypeError, ValueError):
+            numbers[name] = float(cell)
+            numbers[name] = int(cell)
+    return numbers
+
+
 class MetricsFile:
     """Appends rows, and widens the header when a row brings a new column."""
 
@@ -57,5 +68,5 @@ class MetricsFile:
         if not set(row) <= set(self._columns):
             self.rewrite([*read_rows(self.path), row], self._columns)
             return
-        with self.path.open("a", newline="", encoding="utf-8") as file:
+        with writing(self.path), self.path.open("a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, self._columns).writerow(row)

@@ -1,4 +1,4 @@
-"""Settings held as data: the defaults of each task, algorithm and aggregator."""
+"""Settings held as data: presets, and the defaults of each task, algorithm and aggregator."""
 
 import functools
 import tomllib
@@ -26,9 +26,19 @@ def names(family: str) -> str:
     return ", ".join(table("defaults")[family])
 
 
+def preset_names() -> list[str]:
+    return [f"{family}/{v}" for family, each in table("presets").items() for v in each["variants"]]
+
+
 def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
     """The given settings, and a value for each other one that applies to them."""
-    defaults, task = table("defaults"), given["task"]
+    defaults = table("defaults")
+    preset = _preset(given) if "preset" in given else {}
+    # Settings that only some runs have are left out, not refused, where they came from a preset.
+    sections = [*defaults["algorithms"].values(), *defaults["with"].values()]
+    if_applicable = {name: preset.pop(name) for each in sections for name in each if name in preset}
+    given = {name: defaults["all"][name] for name in ("task", "algorithm")} | preset | dict(given)
+    task = given["task"]
     stages = _aggregator_stages(given)
     chosen = {
         "tasks": [] if is_custom(task) else [task],
@@ -46,8 +56,30 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
         if switch in given:
             settings |= dependent
     _refuse_strays(given, settings)
+    settings |= {name: value for name, value in if_applicable.items() if name in settings}
     resolved = settings | dict(given) | {"aggregator": ",".join(stages)}
     return {name: value for name, value in resolved.items() if value != _OPTIONAL}
+
+
+def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    name, usual = given["preset"], table("defaults")["all"]
+    if name not in preset_names():
+        raise ValueError(not_among("preset", name, preset_names()))
+    family_name, variant = name.split("/")
+    family = table("presets")[family_name]
+    task = given.get("task", family.get("task", usual["task"]))
+    if task not in family["tasks"]:
+        raise ValueError(
+            f"The preset {name} is for {', '.join(family['tasks'])}, not for the task {task}."
+        )
+    section = family["tasks"][task]
+    logarithms = zip(family.get("log10_of", ()), section.get(variant, ()), strict=False)
+    settings = {"task": task, **section["settings"], **family["variants"][variant]}
+    settings |= {setting: 10.0**exponent for setting, exponent in logarithms}
+    optimizer = (usual | settings)["server_optimizer"]
+    if given.get("server_optimizer", optimizer) != optimizer:  # They were chosen for that one.
+        return {key: value for key, value in settings.items() if not key.startswith("server_")}
+    return settings
 
 
 def _defaults_of(family: str, members: list[str], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,13 @@ _OPTIMIZERS: dict[OptimizerName, Callable[..., optimizers.Optimizer]] = {
     "yogi": optimizers.build_yogi,
     "adamw": optimizers.build_adamw,
     "rmsprop": optimizers.build_rmsprop,
+}
+
+_KEYWORDS = {
+    "momentum": "momentum",
+    "epsilon": "epsilon",
+    "epsilon_outside_root": "epsilon_outside_root",
+    "initial_accumulator": "initial_preconditioner_value",
 }
 
 # The share of the first rate that is left after `t` times `decay_rounds`.
@@ -84,11 +92,12 @@ def build_algorithm(experiment: Settings, task: BaselineTask, aggregator: Aggreg
 
 def _optimizer(experiment: Settings, side: str) -> optimizers.Optimizer:
     name = getattr(experiment, f"{side}_optimizer")
-    given = {key: getattr(experiment, f"{side}_{key}") for key in ("momentum", "epsilon")}
-    given = {key: value for key, value in given.items() if value is not None}
-    unused = "epsilon" if name == "sgd" else "momentum"
-    if unused in given:
-        raise ValueError(f"The optimizer {name} has no {unused}; leave {side}_{unused} out.")
+    given = {}
+    for key, keyword in _KEYWORDS.items():
+        if (value := getattr(experiment, f"{side}_{key}", None)) is not None:
+            if keyword not in inspect.signature(_OPTIMIZERS[name]).parameters:
+                raise ValueError(f"The optimizer {name} has no {key}; leave {side}_{key} out.")
+            given[keyword] = value
     return _OPTIMIZERS[name](getattr(experiment, f"{side}_learning_rate"), **given)
 
 

@@ -15,14 +15,16 @@ from typing import Any
 import filelock
 
 from .experiment import Experiment
-from .files import is_partial, replacing
+from .files import is_partial, replacing, writing
+from .options import options_of
 
 FORMAT_VERSION = 1
 DESCRIPTION, METRICS, CHECKPOINTS, MODEL = "run.json", "metrics.csv", "checkpoints", "model.keras"
+PAGE, CLIENTS = "report.html", "clients.csv"
 _LOCK = ".lock"
 
 # They change no result. The data is known by its fingerprint, wherever it lies.
-_FREE_TO_CHANGE = (
+FREE_TO_CHANGE = (
     "total_rounds",
     "rounds_per_checkpoint",
     "output_dir",
@@ -60,6 +62,19 @@ def read_description(folder: Path) -> dict[str, Any]:
     return description
 
 
+def experiment_of(folder: Path, description: Mapping[str, Any]) -> Experiment:
+    """A stored run's settings. Those that are newer than the run take their defaults."""
+    stored = description["settings"]
+    if unknown := [
+        k for k, v in stored.items() if v is not None and k not in options_of(Experiment)
+    ]:
+        raise ValueError(f"{folder} has the setting {unknown[0]}. Upgrade fedsuite to open it.")
+    try:
+        return Experiment(**{k: v for k, v in stored.items() if v is not None}).resolved()
+    except ValueError as error:
+        raise ValueError(f"In {folder / DESCRIPTION}: {error}") from None
+
+
 def default_path(description: Mapping[str, Any]) -> Path:
     """The same for the same run, so that a repeated command finds it, and for no other."""
     digest = hashlib.sha256(json.dumps(_identity(description), sort_keys=True).encode())
@@ -78,7 +93,8 @@ def claimed(folder: Path, description: Mapping[str, Any]) -> Iterator[None]:
             raise ValueError(
                 f"{folder} holds {min(foreign)} and is not a run folder. Choose another output_dir."
             )
-    folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
@@ -99,12 +115,13 @@ def write_description(folder: Path, description: Mapping[str, Any]) -> None:
 def _identity(description: Mapping[str, Any]) -> dict[str, Any]:
     """What makes one run differ from another. Settings that do not apply are left out."""
     settings = description["settings"].items()
-    fixed = {k: v for k, v in settings if k not in _FREE_TO_CHANGE and v is not None}
+    fixed = {k: v for k, v in settings if k not in FREE_TO_CHANGE and v is not None}
     return {**fixed, "data fingerprint": description["data"]["fingerprint"]}
 
 
 def _check_same_run(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    before, now = _identity(stored), _identity(asked)
+    settings = experiment_of(folder, stored).settings() | stored["settings"]
+    before, now = _identity({**stored, "settings": settings}), _identity(asked)
     changes = [
         f"{name} was {before.get(name)} and is now {now.get(name)}"
         for name in before | now

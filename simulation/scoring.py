@@ -1,9 +1,9 @@
-"""How a run is scored on its test data."""
+"""How a run is scored on one split of its data."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,41 +11,66 @@ import tensorflow as tf
 
 from ..baselines import BaselineTaskDatasets
 from ..datasets import ClientData, RecordDataset, with_client_id
-from ..learning import Evaluator, LearningAlgorithmState, LearningProcess
+from ..learning import Evaluator, LearningAlgorithmState
+from .metrics_file import Row, flatten
 
 _RECORDS_OF_A_PLAIN_CLIENT = 100  # Assumed, where a client's size cannot be had without reading.
 
 
 class Scorer:
-    """Scores states on one fixed sample of at most about `max_examples` test records.
+    """Scores states on one fixed sample of at most about `max_examples` of `records`.
 
-    `shares_clients` says that a test client is the training client of the same id.
+    Args:
+        datasets: The task's, for their preprocessing and their training clients.
+        records: A split: clients, or one dataset.
+        evaluator: Of the task's model.
+        max_examples: See above.
+        personalized: A process's `evaluate_personalized`, if clients have models of their own.
+        shares_clients: Whether a client of `records` is the training client of the same id. If some
+            are, only those have their own models scored.
     """
 
     def __init__(
         self,
         datasets: BaselineTaskDatasets,
+        records: ClientData | tf.data.Dataset,
         evaluator: Evaluator,
-        process: LearningProcess,
         max_examples: int,
-        shares_clients: bool,
+        personalized: Callable[..., Any] | None = None,
+        shares_clients: bool = False,
     ) -> None:
         self._datasets = datasets
+        self._records: Any = records
         self._evaluator = evaluator
-        self._personalized = process.evaluate_personalized
         self._max_examples = max_examples
+        self._personalized = personalized
         self._shares_clients = shares_clients
-        if self._personalized and not isinstance(datasets.test_data, ClientData):
-            raise ValueError(
-                "Clients' own models can be scored only on test data that has clients."
-            )
+        if personalized and not isinstance(records, ClientData):
+            raise ValueError("Clients' own models can be scored only on data that has clients.")
 
     def __call__(self, state: LearningAlgorithmState) -> Mapping[str, Any]:
         """Pooled metrics: of the clients' own models if they have them, and then also `global`."""
         if self._personalized is None:
             return self._evaluator.centralized(state.global_model_weights, self._pooled)
-        scores = self._personalized(state, *self._clients)
+        _, *data = self._clients
+        scores = self._personalized(state, *data)
         return {**scores.after, "global": scores.before}
+
+    def by_client(self, state: LearningAlgorithmState) -> tuple[Row, list[Row]]:
+        """The pooled metrics, and a row for each client that they are of."""
+        if not isinstance(self._records, ClientData):
+            return flatten(self(state)), []
+        ids, tests, trains = self._clients
+        if self._personalized is None:
+            weights = state.global_model_weights
+            each = self._evaluator.per_client(weights, tests)
+            pooled = self._evaluator.finalize(self._evaluator.totals(weights, tests))
+        else:
+            scores = self._personalized(state, tests, trains)
+            each = [{**own["after"], "global": own["before"]} for own in scores.per_client]
+            pooled = {**scores.after, "global": scores.before}
+        rows = [{"client": name, **flatten(own)} for name, own in zip(ids, each, strict=True)]
+        return flatten(pooled), sorted(rows, key=lambda row: row["client"])
 
     def _batches(self, records: tf.data.Dataset) -> tf.data.Dataset:
         preprocess = self._datasets.eval_preprocess_fn
@@ -53,7 +78,7 @@ class Scorer:
 
     @functools.cached_property
     def _pooled(self) -> tf.data.Dataset:
-        records = self._datasets.test_data
+        records = self._records
         if isinstance(records, ClientData):
             records = records.create_tf_dataset_from_all_clients(seed=0)
         if isinstance(records, RecordDataset):
@@ -61,19 +86,19 @@ class Scorer:
         return self._batches(records.take(self._max_examples))
 
     @functools.cached_property
-    def _clients(self) -> tuple[list[Any], list[Any] | None]:
-        """Test datasets and, if those clients also train, their training datasets."""
-        test: Any = self._datasets.test_data
-        train = self._datasets.preprocessed_train_data
-        trained = set(train.client_ids) if self._shares_clients else set()
-        known = [client_id for client_id in test.client_ids if client_id in trained]
-        candidates, chosen, count = known or test.client_ids, {}, 0
+    def _clients(self) -> tuple[list[str], list[Any], list[Any] | None]:
+        """Ids, their datasets to score on and, if those clients also train, their training data."""
+        split, train = self._records, self._datasets.preprocessed_train_data
+        trained = set(train.client_ids) if self._personalized and self._shares_clients else set()
+        known = [client_id for client_id in split.client_ids if client_id in trained]
+        candidates, chosen, count = known or split.client_ids, {}, 0
         for place in np.random.RandomState(0).permutation(len(candidates)):
-            records = test.create_tf_dataset_for_client(candidates[place])
-            name = candidates[place] if known else f"test/{candidates[place]}"
-            chosen[name] = with_client_id(name, self._batches(records))
+            client_id = candidates[place]
+            records = split.create_tf_dataset_for_client(client_id)
+            name = client_id if known else f"test/{client_id}"
+            chosen[client_id] = with_client_id(name, self._batches(records))
             count += getattr(records, "count", _RECORDS_OF_A_PLAIN_CLIENT)
             if count >= self._max_examples:
                 break
         training = list(map(train.create_tf_dataset_for_client, chosen)) if known else None
-        return list(chosen.values()), training
+        return list(chosen), list(chosen.values()), training

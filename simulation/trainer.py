@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from typing import Any
 
 import keras
 
+from ..baselines import BaselineTask
+from ..datasets import ClientData, FederatedData
 from ..learning import Evaluator, LearningAlgorithmState, build_process
 from ..learning.privacy import Sampling
-from ..mesh import place
+from ..mesh import Placement, place
 from .aggregator_catalog import build_aggregator, with_solved_noise
 from .experiment import Experiment
 from .metrics_file import Row, flatten
@@ -18,20 +21,32 @@ from .sampling import build_uniform_sampling_fn, next_cohort
 from .scoring import Scorer
 from .task_catalog import Settings, build_task
 
+Loaded = tuple[Placement, BaselineTask, FederatedData]
+
+
+def load(settings: Settings) -> Loaded:
+    placement = place(settings.devices)  # First: joining a cluster precedes all else.
+    keras.utils.set_random_seed(settings.seed)
+    return placement, *build_task(settings)
+
+
+def is_score(column: str) -> bool:
+    """Whether a column of `metrics.csv` is one that only evaluation rounds fill."""
+    return column.startswith(("eval/", "validation/", "eval_train/"))
+
 
 class Trainer:
     """Everything that a round needs. `step` depends on nothing but the state it is given.
 
     Attributes:
         experiment: Resolved, and with the noise that a target epsilon comes to.
-        evaluate: From a state to its metrics on the test data.
     """
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, loaded: Loaded | None = None) -> None:
         settings: Settings = experiment.resolved()
-        self.placement = place(settings.devices)  # First: joining a cluster precedes all else.
-        keras.utils.set_random_seed(settings.seed)
-        self.task, self.data = build_task(settings)
+        self.placement, self.task, self.data = loaded or load(settings)
+        if settings.held_out_share:
+            self.task, self.data = _holding_out(self.task, self.data, settings.held_out_share)
         self._clients = self.task.datasets.preprocessed_train_data
         ids, size = self._clients.client_ids, settings.clients_per_round
         if size > len(ids):
@@ -47,13 +62,25 @@ class Trainer:
         options: dict[str, Any] = {"seed": settings.seed, "devices": self.placement}
         self.process = build_process(self.task.model_fn, algorithm, **options)
         self.evaluator = Evaluator(self.task.model_fn, **options)
-        self.evaluate = Scorer(
-            self.task.datasets,
-            self.evaluator,
-            self.process,
-            settings.max_eval_examples,
-            self.data.shares_clients,
+        datasets = self.task.datasets
+        splits = {"eval": datasets.test_data, "validation": datasets.validation_data}
+        splits["eval_train"] = datasets.train_data if settings.eval_on_train else None
+        self._scorers = {
+            name: self.scorer(records, settings.max_eval_examples, name == "eval_train")
+            for name, records in splits.items()
+            if records is not None
+        }
+
+    def scorer(self, records: Any, max_examples: int, is_train: bool) -> Scorer:
+        own_models, shared = (
+            self.process.evaluate_personalized,
+            is_train or self.data.shares_clients,
         )
+        return Scorer(self.task.datasets, records, self.evaluator, max_examples, own_models, shared)
+
+    def scores(self, state: LearningAlgorithmState) -> Row:
+        """The columns of `metrics.csv` that an evaluation round adds."""
+        return flatten({name: scorer(state) for name, scorer in self._scorers.items()})
 
     def step(self, state: LearningAlgorithmState) -> tuple[LearningAlgorithmState, Row]:
         """The next state, and its round's row of `metrics.csv` apart from evaluation."""
@@ -72,3 +99,19 @@ class Trainer:
         model = self.evaluator.setup.model
         state.global_model_weights.assign_weights_to(model)
         return model.keras_model
+
+
+def _holding_out(
+    task: BaselineTask, data: FederatedData, share: float
+) -> tuple[BaselineTask, FederatedData]:
+    """The same clients whatever the seed, so that all runs are validated alike."""
+    if task.datasets.validation_data is not None:
+        raise ValueError(f"{data.description} has a validation split; leave held_out_share out.")
+    population = len(data.train.client_ids)
+    count = max(1, round(share * population))
+    if count >= population:
+        raise ValueError(f"held_out_share leaves none of the {population} clients to train.")
+    train, held_out = ClientData.train_test_client_split(task.datasets.train_data, count, seed=0)
+    datasets = dataclasses.replace(task.datasets, train_data=train, validation_data=held_out)
+    data = dataclasses.replace(data, train=train, validation=held_out)
+    return dataclasses.replace(task, datasets=datasets), data

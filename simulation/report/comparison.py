@@ -16,7 +16,7 @@ import numpy as np
 from .runs import Run, Series
 from .scores import lower_is_better, scores_among
 
-SPLITS = ("eval", "validation", "train")
+SPLITS = ("eval", "validation", "train", "eval_train")
 
 _NOT_COMPARED = ("seed", "output_dir", "cache_dir", "rounds_per_checkpoint", "tensorboard")
 _SPEAK_FOR_THEMSELVES = ("preset", "algorithm", "aggregator", "model", "folder")

@@ -25,7 +25,7 @@ from .scores import lower_is_better, scores_among, short_name, worst_first
 MAX_PANELS = 12
 _NAMED_CURVES, _POINTS, _UNNAMED_POINTS, _MAX_HEAT_MAPS = 10, 1000, 100, 24
 _CURVES = "Learning curves"
-_SPLIT_NAMES = {"eval": "test", "train": "training", "privacy": ""}
+_SPLIT_NAMES = {"eval": "test", "train": "training", "eval_train": "global training", "privacy": ""}
 _COSTS = {"seconds": ("seconds", "Seconds of training"), "bytes": ("bytes/", "Bytes up and down")}
 
 

@@ -14,6 +14,7 @@ from absl import logging
 
 from ..files import replacing
 from ..options import not_among
+from ..run_folder import PAGE
 from .comparison import Comparison, compare, grouped, names_of
 from .figures import MAX_PANELS, Chart, charts_of
 from .markup import Table, printable, write_text
@@ -23,7 +24,6 @@ from .summaries import tables_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PAGE = "report.html"
 FIGURE_FORMATS = ("pdf", "png", "svg")
 
 Folder = str | os.PathLike[str]

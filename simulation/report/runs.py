@@ -16,13 +16,13 @@ from .. import run_folder
 from .scores import client_scores
 from .tables import read_cells, read_table
 
-CLIENTS = "clients.csv"
 EPSILONS = _EPSILON, _NOMINAL_EPSILON = ("privacy/epsilon", "privacy/nominal_epsilon")
 
 _NUMERIC = re.compile(
-    r"seconds$|(train|eval|validation|clients|finalizer|bytes)/|privacy/(\w*epsilon|delta)$"
+    r"seconds$|(train|eval|eval_train|validation|clients|finalizer|bytes)/"
+    r"|privacy/(\w*epsilon|delta)$"
 )
-_LAST_ROUNDS = 3
+LAST_ROUNDS = 3
 
 
 class Series(NamedTuple):
@@ -72,17 +72,21 @@ class Run:
 
     @functools.cached_property
     def diverged(self) -> bool:
-        """None of the last three rounds had a usable client, or a last loss is not finite."""
+        """The last three rounds in which clients answered were of no use, or a last loss is not
+        finite."""
 
-        def last(name: str, absent: float = 0) -> np.ndarray:
+        def column(name: str, absent: float = 0) -> np.ndarray:
             series = self.metrics.get(name)
-            return np.array([absent]) if series is None else series.values[-_LAST_ROUNDS:]
+            return np.array([absent]) if series is None else series.values
 
-        answered = last("clients/sampled", math.inf) - last("clients/dropped")
-        all_failed = last("clients/non_finite") >= np.maximum(answered, 1)
-        if (all_failed | (last("finalizer/update_non_finite") > 0)).all():
+        answered = column("clients/sampled", math.inf) - column("clients/dropped")
+        failed = (column("clients/non_finite") >= answered) | (
+            column("finalizer/update_non_finite") > 0
+        )
+        last = failed[np.broadcast_to(answered > 0, failed.shape)][-LAST_ROUNDS:]
+        if last.size and last.all():
             return True
-        return any(not np.isfinite(last(n)[-1]) for n in self.metrics if n.endswith("/loss"))
+        return any(not np.isfinite(column(n)[-1]) for n in self.metrics if n.endswith("/loss"))
 
     def final(self, metric: str) -> float:
         """See `Series.final`. NaN if the run has no such metric yet."""
@@ -97,7 +101,7 @@ def read_run(folder: str | os.PathLike[str]) -> Run:
     rounds, series = _read_metrics(metrics) if metrics.exists() else (0, {})
     if description["settings"].get("privacy_seed") is not None and _EPSILON in series:
         series[_NOMINAL_EPSILON] = series.pop(_EPSILON)
-    return Run(folder, description, rounds, series, *_read_clients(folder / CLIENTS))
+    return Run(folder, description, rounds, series, *_read_clients(folder / run_folder.CLIENTS))
 
 
 def find_runs(path: str | os.PathLike[str]) -> list[Path]:

@@ -65,9 +65,9 @@ def test_a_restored_state_goes_on_exactly_like_the_one_that_was_saved(settings, 
     for _ in range(2):
         (state, row), (restored, same_row) = trainer.step(state), trainer.step(restored)
         assert row | {"seconds": 0} == same_row | {"seconds": 0}
-    scores = trainer.evaluate(state)
-    assert scores == trainer.evaluate(restored) and math.isfinite(scores["loss"])
-    assert ("global" in scores) == (trainer.process.evaluate_personalized is not None)
+    scores = trainer.scores(state)
+    assert scores == trainer.scores(restored) and math.isfinite(scores["eval/loss"])
+    assert ("eval/global/loss" in scores) == (trainer.process.evaluate_personalized is not None)
 
 
 def test_a_target_epsilon_is_met_at_the_last_round(tmp_path):
