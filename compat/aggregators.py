@@ -9,6 +9,7 @@ from ..learning.aggregators import (
     clipping_factory,
     zeroing_factory,
 )
+from .namespace import refuse as __getattr__  # noqa: F401
 
 __all__ = [
     "DifferentiallyPrivateFactory",

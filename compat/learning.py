@@ -1,10 +1,14 @@
 """`tff.learning`."""
 
+import enum
+
 from .. import learning as _learning
 from .. import models as _models
 from .namespace import pick as _pick
+from .namespace import refuse as __getattr__  # noqa: F401
 
 ClientWeighting = _learning.ClientWeighting
+LoopImplementation = enum.Enum("LoopImplementation", "DATASET_ITERATOR DATASET_REDUCE")
 dp_aggregator = _learning.dp_aggregator
 robust_aggregator = _learning.robust_aggregator
 

@@ -13,6 +13,7 @@ from ..simulation.release_managers import (
     ReleaseManager,
     TensorBoardReleaseManager,
 )
+from .namespace import refuse as __getattr__  # noqa: F401
 
 __all__ = [
     "CSVFileReleaseManager",

@@ -14,6 +14,7 @@ from ..tasks import image_classification as _images
 from ..tasks import tag_prediction as _tags
 from ..tasks import word_prediction as _words
 from .namespace import pick as _pick
+from .namespace import refuse as __getattr__  # noqa: F401
 
 EVALUATION_METRICS_PREFIX = _simulation.EVALUATION_METRICS_PREFIX
 EVALUATION_TIME_KEY = _simulation.EVALUATION_TIME_KEY

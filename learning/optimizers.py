@@ -9,13 +9,17 @@ Below, `w` is a weight, `g` its gradient, `t` counts steps from 1, and slots sta
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+import keras
 import tensorflow as tf
+
+from .keras_optimizer import PureKerasOptimizer
 
 _FRACTIONS = ("momentum", "beta_1", "beta_2", "decay")
 
@@ -280,10 +284,20 @@ def schedule_learning_rate(
     return _Scheduled(checked(optimizer), schedule_fn)
 
 
+class _FromKeras(PureKerasOptimizer, Optimizer):
+    pass
+
+
 def checked(optimizer: Any) -> Optimizer:
+    """One of ours, from that, from a Keras optimizer, or from a function that makes either."""
+    if callable(optimizer) and not isinstance(optimizer, Optimizer):
+        with contextlib.suppress(TypeError):  # It needs arguments, so it is refused below.
+            optimizer = optimizer()
+    if isinstance(optimizer, keras.optimizers.Optimizer):
+        return _FromKeras(optimizer)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
-            "Expected an optimizer from `learning.optimizers`, such as `build_sgdm(0.1)`, found "
-            f"{optimizer!r}."
+            "Expected a Keras optimizer or one from `learning.optimizers`, such as "
+            f"`build_sgdm(0.1)`, found {optimizer!r}."
         )
     return optimizer

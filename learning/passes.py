@@ -62,7 +62,7 @@ def local_training(
     It begins at `weights_of(client, *results of earlier passes)`. The optimizer starts afresh,
     with the hyperparameters that the server broadcast or, if not `broadcast`, with its own.
     """
-    checked(optimizer)
+    optimizer = checked(optimizer)
 
     def start(client: Client, *earlier: PassResult) -> Training:
         weights = weights_of(client, *earlier)

@@ -60,6 +60,7 @@ class KerasModel(VariableModel):
         self._mean_loss = keras.metrics.Mean(name="loss")
         names = {metric.name for metric in metrics}
         counters = [c for c in (NumExamplesCounter(), NumBatchesCounter()) if c.name not in names]
+        self.own_metrics = list(metrics)
         self.metrics = [*metrics, self._mean_loss, *counters]
         if not keras_model.built:
             x_spec, _ = self.split(input_spec)

@@ -1,5 +1,7 @@
 """The manual's Python examples and the scripts in `examples/` run, and its links lead somewhere."""
 
+import asyncio
+import json
 import re
 import runpy
 from pathlib import Path
@@ -34,6 +36,17 @@ def test_the_examples_of_a_page_run(page):
 def test_an_example_runs_and_prints_its_result(script, capsys):
     runpy.run_path(str(script), run_name="__main__")
     assert re.search(r"\d", capsys.readouterr().out)
+
+
+def test_the_notebook_runs_inside_an_event_loop(tmp_path):
+    cells = json.loads((ROOT / "examples/compare_algorithms.ipynb").read_text())["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+
+    async def kernel():
+        exec(code, {})
+
+    asyncio.run(kernel())
+    assert len(list(tmp_path.glob("runs/stragglers/*/model.keras"))) == 4
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

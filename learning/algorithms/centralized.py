@@ -7,7 +7,7 @@ from ...engine import PassResult
 from ...models import ModelWeights
 from ..aggregators import UnweightedMeanFactory
 from ..algorithm import Algorithm, Client, ClientOutput
-from ..optimizers import Optimizer
+from ..optimizers import Optimizer, checked
 from ..passes import Training, as_broadcast
 from .fed_avg import fed_avg
 
@@ -17,6 +17,7 @@ def centralized(client_optimizer: Optimizer) -> Algorithm:
 
     The optimizer's state carries over from round to round. Pass every client to train on all data.
     """
+    client_optimizer = checked(client_optimizer)
     base = fed_avg(client_optimizer, None, UnweightedMeanFactory())
 
     def init_memory(weights: ModelWeights) -> Any:

@@ -23,11 +23,11 @@ def fed_avg(
     The server optimizer takes the aggregate as its gradient. The default, SGD at rate 1, moves
     the model to the mean of the clients' models.
     """
-    on_server = checked(server_optimizer or build_sgdm(1.0))
+    on_client, on_server = checked(client_optimizer), checked(server_optimizer or build_sgdm(1.0))
 
     def init(weights: ModelWeights) -> tuple[Any, Any]:
         specs = specs_of(weights.trainable)
-        hparams = client_optimizer.get_hparams(client_optimizer.initialize(specs))
+        hparams = on_client.get_hparams(on_client.initialize(specs))
         return hparams, on_server.initialize(specs)
 
     def finish(client: Client, trained: PassResult) -> ClientOutput:
@@ -39,6 +39,6 @@ def fed_avg(
         state, weights = on_server.next(server.finalizer, server.weights.trainable, mean["update"])
         return server._replace(weights=server.weights._replace(trainable=weights), finalizer=state)
 
-    passes = [local_training(client_optimizer)]
-    sparse = client_optimizer.keeps_untouched_rows
+    passes = [local_training(on_client)]
+    sparse = on_client.keeps_untouched_rows
     return Algorithm(init, passes, finish, {"update": aggregator}, update, row_sparse=sparse)

@@ -15,7 +15,8 @@ from .fed_avg import fed_avg
 
 
 def only_sgd(optimizer: Optimizer, algorithm: str) -> Optimizer:
-    momentum = checked(optimizer).get_hparams(optimizer.initialize([])).get("momentum", 0)
+    optimizer = checked(optimizer)
+    momentum = optimizer.get_hparams(optimizer.initialize([])).get("momentum", 0)
     if not optimizer.is_sgd or momentum == 1:
         raise ValueError(
             f"{algorithm} reads a client's update as a known sum of its gradients, so the client "

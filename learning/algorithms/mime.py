@@ -14,7 +14,7 @@ from ...models import ModelWeights
 from .. import vectors
 from ..aggregators import Aggregator
 from ..algorithm import Algorithm, Client, ClientOutput, ClientWeighting, Server
-from ..optimizers import Optimizer
+from ..optimizers import Optimizer, checked
 from ..passes import Training, as_broadcast, gradient_sum, mean_gradient
 from ..vectors import Vector
 from .arguments import mean_like, not_private
@@ -88,6 +88,7 @@ def _on_server_state(
     correct: Callable[[Client, Batch, Vector], Vector] = lambda client, batch, g: g,
 ) -> Algorithm:
     not_private(aggregator, "Mime", "the full gradients reach the model unprotected")
+    optimizer = checked(optimizer)
     base = fed_avg(optimizer, server_optimizer, aggregator, weighting)
 
     def init(weights: ModelWeights) -> tuple[Any, Any]:

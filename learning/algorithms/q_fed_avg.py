@@ -8,7 +8,7 @@ from ...engine import PassResult
 from .. import vectors
 from ..aggregators import Aggregator
 from ..algorithm import Algorithm, Client, ClientOutput, ClientWeighting
-from ..optimizers import Optimizer, hparams_of
+from ..optimizers import Optimizer, checked, hparams_of
 from ..passes import evaluation
 from .arguments import heeds_weights, nonnegative, not_private
 from .fed_avg import fed_avg
@@ -38,7 +38,7 @@ def q_fed_avg(
             "weights. Use one built on `MeanFactory()`."
         )
     base = fed_avg(client_optimizer, server_optimizer, aggregator, weighting)
-    if "learning_rate" not in hparams_of(client_optimizer.initialize([])):
+    if "learning_rate" not in hparams_of(checked(client_optimizer).initialize([])):
         raise ValueError(
             "q-FedAvg needs one client rate for a round, so the client optimizer cannot have a "
             "schedule of its own. Use `with_client_schedule`."

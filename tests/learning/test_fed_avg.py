@@ -225,7 +225,7 @@ def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match=r"Client #0 .* shape \(2, 5\)"):
         process.next(state, [[(np.ones((2, 5)), np.ones((2, 1)))]])
     with pytest.raises(TypeError, match="build_sgdm"):
-        learning.build_weighted_fed_avg(toy.model_fn, keras.optimizers.SGD())
+        learning.build_weighted_fed_avg(toy.model_fn, 0.1)
     with pytest.raises(TypeError, match="unweighted form"):
         plain_mean = learning.aggregators.UnweightedMeanFactory()
         learning.build_weighted_fed_avg(toy.model_fn, build_sgdm(), model_aggregator=plain_mean)
