@@ -88,7 +88,7 @@ class RecallAtK(_Ratio):
         positives = tf.not_equal(y_true, 0)
         if sample_weight is not None:
             positives = _weighted(positives, sample_weight, self.dtype)
-        best = tf.math.top_k(y_pred, min(self.k, positives.shape[-1])).indices
+        best = tf.math.top_k(y_pred, min(self.k, positives.shape[-1] or self.k)).indices
         self.add(tf.gather(positives, best, batch_dims=1), positives, None)
 
     def get_config(self) -> dict[str, Any]:

@@ -1,29 +1,24 @@
 """The EMNIST classifiers and autoencoder of Reddi et al., "Adaptive Federated Optimization"."""
 
-import enum
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 
+from .model_id import ModelId
 from .stack import stack
 
 IMAGE_SHAPE = (28, 28)
 NUM_PIXELS = 784
 
 
-class CharacterRecognitionModel(enum.Enum):
+class CharacterRecognitionModel(ModelId):
     """The classifiers that the character recognition task offers."""
 
     CNN_DROPOUT = "cnn_dropout"
     CNN = "cnn"
     TWO_LAYER_DNN = "2nn"
-
-    @classmethod
-    def _missing_(cls, value: object) -> None:
-        names = [member.value for member in cls]
-        raise ValueError(f"The model argument must be one of {names}, found {value}")
 
 
 def create_character_recognition_model(

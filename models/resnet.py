@@ -4,11 +4,12 @@ They follow He et al., "Identity Mappings in Deep Residual Networks", except tha
 downsamples. Published federated results depend on that.
 """
 
-import enum
 from collections.abc import Sequence
 from typing import Any
 
 import keras
+
+from .model_id import ModelId
 
 _WEIGHT_DECAY = 1e-4
 _STAGE_WIDTHS = (64, 128, 256, 512)
@@ -17,7 +18,7 @@ _BASIC = ((3, 1), (3, 1))
 _BOTTLENECK = ((1, 1), (3, 1), (1, 4))
 
 
-class ResnetModel(enum.Enum):
+class ResnetModel(ModelId):
     """The depths that the image classification task offers."""
 
     RESNET18 = "resnet18"
@@ -25,11 +26,6 @@ class ResnetModel(enum.Enum):
     RESNET50 = "resnet50"
     RESNET101 = "resnet101"
     RESNET152 = "resnet152"
-
-    @classmethod
-    def _missing_(cls, value: object) -> None:
-        names = [member.value for member in cls]
-        raise ValueError(f"The model argument must be one of {names}, found {value}")
 
 
 _LAYOUTS = {

@@ -53,7 +53,8 @@ def _known_ids(pieces: tf.RaggedTensor, table: Any, vocab_size: int) -> tf.Ragge
     ids = table.lookup(pieces.values)
     is_known = ids < vocab_size
     known_before = tf.pad(tf.cumsum(tf.cast(is_known, tf.int64)), [[1, 0]])
-    return tf.RaggedTensor.from_row_splits(
+    ragged: Any = tf.RaggedTensor  # The type stubs lack its constructors.
+    return ragged.from_row_splits(
         tf.boolean_mask(ids, is_known), tf.gather(known_before, pieces.row_splits), validate=False
     )
 
