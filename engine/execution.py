@@ -29,13 +29,18 @@ def call_options(graph: tf.Graph) -> Any:
     A client's steps have little to run side by side, so on a CPU its operations go one after
     another, with no scheduler between them. Grappler would take a second and gain nothing.
     """
-    if not kernels.enabled() or len(tf.config.list_logical_devices()) > 1:
+    if not (kernels.enabled() and _has_one_device()):
         return None
     config = context.context().config
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     if not any(map(_needs_scheduler, _nodes(graph))):
         config.experimental.executor_type = _IN_ORDER
     return context.FunctionCallOptions(config.experimental.executor_type, config)
+
+
+def _has_one_device() -> bool:
+    """With more, a graph may be split into parts that wait for each other."""
+    return len(tf.config.list_logical_devices()) == 1
 
 
 def _nodes(graph: Any) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Equivalents of Keras layers, losses and metrics that the engine swaps in while it traces.
 
 A kernel is one file with one function from a `Call` to the `Patch`es for what it recognises.
+Kernels cooperate through `origins`, so none needs to read the model's graph.
 Everything else runs as it is. `FEDSUITE_KERNELS=0` turns off those that only add speed.
 """
 

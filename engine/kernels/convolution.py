@@ -13,7 +13,7 @@ from .origins import PixelMajor, pixel_major
 from .patching import Call, Patch, are_fixed_images, has_stock_activation, is_plain
 
 _FEW_CHANNELS = 4
-_MOST_WINDOW_ENTRIES = 2**20
+_MOST_WINDOW_ENTRIES = 2**17  # Of one image: the windows are copied out whole.
 
 
 def convolution_by_products(call: Call) -> Iterator[Patch]:
@@ -30,7 +30,7 @@ def convolution_by_products(call: Call) -> Iterator[Patch]:
 def _convolve(layer: Any, inputs: Any) -> tf.Tensor:
     if not are_fixed_images(inputs):
         return type(layer).call(layer, inputs)
-    kernel = tf.convert_to_tensor(layer.kernel)
+    kernel: Any = tf.convert_to_tensor(layer.kernel)
     *window, channels, filters = kernel.shape
     output_size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
 

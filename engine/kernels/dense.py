@@ -1,7 +1,7 @@
 """`Dense`, once for each distinct row, and with a backward pass that reads the kernel in place."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from .origins import repeats_in
 from .patching import Call, Patch, has_stock_activation, is_plain
+from .products import few_rows_times
 
 
 def lean_dense(call: Call) -> Iterator[Patch]:
@@ -24,15 +25,5 @@ def _dense(layer: Any, inputs: Any, training: Any = None) -> tf.Tensor:
     if repeats := repeats_in(inputs):
         return repeats._replace(rows=activated(tf.matmul(repeats.rows, layer.kernel))).tensor()
     if isinstance(inputs, tf.Tensor) and inputs.shape.rank == 2 and inputs.dtype == tf.float32:
-        return activated(_product(inputs, tf.convert_to_tensor(layer.kernel)))
+        return activated(few_rows_times(inputs, tf.convert_to_tensor(layer.kernel)))
     return type(layer).call(layer, inputs, training)
-
-
-@tf.custom_gradient
-def _product(rows: Any, kernel: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
-    def gradient(upstream: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        # A transposed operand is copied entry by entry, so let those be the batch's few rows.
-        d_rows = tf.transpose(tf.matmul(kernel, tf.transpose(upstream)))
-        return d_rows, tf.matmul(rows, upstream, transpose_a=True)
-
-    return tf.matmul(rows, kernel), gradient

@@ -1,7 +1,7 @@
 """Group normalisation (Wu and He, 2018) from sums over pixels, in few passes over the images."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -30,7 +30,7 @@ def _group_norm(layer: Any, inputs: Any) -> tf.Tensor:
         return tf.reshape(means, [-1, channels])
 
     @tf.custom_gradient
-    def normalize(x: Any, gamma: Any, beta: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
+    def normalize(x: Any, gamma: Any, beta: Any) -> Any:
         centered = x - over_group(tf.reduce_sum(x, 0))
         inverse = tf.math.rsqrt(over_group(tf.reduce_sum(tf.square(centered), 0)) + layer.epsilon)
         scale = inverse * gamma

@@ -43,7 +43,7 @@ def _lstm(
         return type(layer).call(layer, sequences, initial_state, mask, training)
     mask = tf.ones(tf.shape(sequences)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
     tokens, sizes, latest = _pack(mask)
-    # Units with no weights stay at zero. A few of them make such products twice as fast.
+    # Spare units shift the rows apart, which halves the products' time. They stay at zero.
     spare = 0 if 4 * cell.units % _CACHE_PERIOD else 4
 
     def widened(weight: Any, spare_rows: int = 0) -> tf.Tensor:
@@ -96,7 +96,7 @@ class _Step(NamedTuple):
 
 
 @tf.custom_gradient
-def _recur(projected: Any, kernel: Any, sizes: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
+def _recur(projected: Any, kernel: Any, sizes: Any) -> Any:
     """Each token's `h`, from its `x @ kernel + bias` and the recurrent kernel."""
     units, num_steps = kernel.shape[0], tf.size(sizes)
 
@@ -108,7 +108,7 @@ def _recur(projected: Any, kernel: Any, sizes: Any) -> tuple[tf.Tensor, Callable
 
     def advance(t: Any, h: Any, c: Any, outputs: Any, history: _Step) -> Any:
         shape = tf.gather(state_shapes, t)
-        h, c = (_any_rows(tf.slice(state, [0, 0], shape), units) for state in (h, c))
+        h, c = (_with_width(tf.slice(state, [0, 0], shape), units) for state in (h, c))
         i, f, g, o = tf.split(tf.matmul(h, kernel) + inputs.read(t), 4, axis=1)
         i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
         new_c = f * c + i * g
@@ -130,7 +130,9 @@ def _recur(projected: Any, kernel: Any, sizes: Any) -> tuple[tf.Tensor, Callable
 
         def retreat(t: Any, dz: Any, dc: Any, d_inputs: Any) -> Any:
             step, padding = _Step(*(kept.read(t) for kept in history)), tf.gather(paddings, t)
-            dh, dc = (_any_rows(tf.pad(d, padding), units) for d in (tf.matmul(dz, transposed), dc))
+            dh, dc = (
+                _with_width(tf.pad(d, padding), units) for d in (tf.matmul(dz, transposed), dc)
+            )
             dh += d_steps.read(t)
             dc += through_tanh(y=step.tanh_c, dy=dh * step.o)
             d_gates = [
@@ -158,6 +160,6 @@ def _loop(condition: Callable[..., Any], body: Callable[..., Any], first: tuple[
     return tf.while_loop(condition, body, first, parallel_iterations=1)
 
 
-def _any_rows(matrix: tf.Tensor, width: int) -> tf.Tensor:
+def _with_width(matrix: tf.Tensor, width: int) -> tf.Tensor:
     matrix.set_shape([None, width])
     return matrix

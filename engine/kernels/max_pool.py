@@ -4,7 +4,7 @@ Both keep the order of a channel's values, so they give the same result on far f
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -46,7 +46,7 @@ def _pool_pixels(pixels: Any, tall: int, wide: int) -> tf.Tensor:
 
 
 @tf.custom_gradient
-def _largest(windows: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
+def _largest(windows: Any) -> Any:
     """The maximum of each column. As in TensorFlow, the first of equals gets the gradient."""
     candidates = tf.unstack(windows)
     largest = functools.reduce(tf.maximum, candidates)

@@ -17,13 +17,13 @@ def inputs_of(tensor: Any, op_type: str) -> list[tf.Tensor]:
 
 
 class Repeats(NamedTuple):
-    """Stands for `rows[index]`, as an LSTM's outputs do: padding repeats the last real one."""
+    """Stands for `rows[chosen]`, as an LSTM's outputs do: padding repeats the last real one."""
 
     rows: tf.Tensor
-    index: tf.Tensor
+    chosen: tf.Tensor
 
     def tensor(self) -> tf.Tensor:
-        return _marked(tf.gather(self.rows, self.index), self)
+        return _marked(tf.gather(self.rows, self.chosen), self)
 
 
 def repeats_in(tensor: Any) -> Repeats | None:

@@ -33,7 +33,7 @@ def _bags_times(bags: Any, rows: tf.Tensor) -> tf.Tensor:
     )
 
     @tf.custom_gradient
-    def product(rows: Any) -> tuple[tf.Tensor, Any]:
+    def product(rows: Any) -> Any:
         def gradient(upstream: Any) -> tf.Tensor:
             transposed = tf.raw_ops.SparseMatrixTranspose(input=matrix, type=rows.dtype)
             return tf.raw_ops.SparseMatrixMatMul(a=transposed, b=upstream)

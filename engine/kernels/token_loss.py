@@ -1,7 +1,7 @@
 """Cross-entropy and accuracy that read each distinct row of a sequence model's logits once."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -27,7 +27,7 @@ def token_loss(call: Call) -> Iterator[Patch]:
 
 def _losses(loss: Any, y_true: Any, y_pred: Any) -> tf.Tensor:
     repeats = repeats_in(y_pred)
-    if not repeats or not repeats.index.shape.is_compatible_with(y_true.shape):
+    if not repeats or not repeats.chosen.shape.is_compatible_with(y_true.shape):
         return type(loss).call(loss, y_true, y_pred)
     labels, num_classes = tf.cast(y_true, tf.int32), y_pred.shape[-1]
     in_range = tf.raw_ops.Assert(
@@ -35,12 +35,12 @@ def _losses(loss: Any, y_true: Any, y_pred: Any) -> tf.Tensor:
         data=[f"a label is outside the valid range of [0, {num_classes})"],
     )
     with tf.control_dependencies([in_range]):
-        entries = tf.stack([repeats.index, labels], axis=-1)
+        entries = tf.stack([repeats.chosen, labels], axis=-1)
     return _cross_entropy(repeats.rows, entries)
 
 
 @tf.custom_gradient
-def _cross_entropy(logits: Any, entries: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
+def _cross_entropy(logits: Any, entries: Any) -> Any:
     """`-log softmax(logits)[row, label]` for each `(row, label)` of `entries`."""
     rows = entries[..., 0]
     probabilities = tf.nn.softmax(logits)
@@ -58,7 +58,9 @@ def _cross_entropy(logits: Any, entries: Any) -> tuple[tf.Tensor, Callable[..., 
 def _count_hits(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
     if not (repeats := repeats_in(y_pred)):
         return type(metric).update_state(metric, y_true, y_pred, sample_weight)
-    targets = tf.reshape(tf.cast(y_true, tf.int32), tf.shape(repeats.index))
-    guesses = tf.gather(tf.argmax(repeats.rows, -1, tf.int32), repeats.index)
-    counted = tf.reduce_all(targets[..., None] != tf.constant(metric.masked_tokens, tf.int32), -1)
+    targets = tf.reshape(tf.cast(y_true, tf.int32), tf.shape(repeats.chosen))
+    guesses = tf.gather(tf.argmax(repeats.rows, -1, tf.int32), repeats.chosen)
+    counted = tf.reduce_all(
+        tf.expand_dims(targets, -1) != tf.constant(metric.masked_tokens, tf.int32), -1
+    )
     return metric.add(counted & (guesses == targets), counted, sample_weight)

@@ -6,16 +6,19 @@ Along one axis, `m` outputs of a filter `g` of size `r` on `n = m + r - 1` input
 and each of the `n²` multiplications becomes a product over channels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from .products import few_rows_times
+
 # With infinity, the points that round best in float32. More of them would round too much.
 _POINTS = (0, 1, -1, 0.5, -2)
 # What it costs to transform one number, in multiply-adds of a large product.
-_PER_INPUT, _PER_OUTPUT, _PER_WEIGHT_AND_IMAGE = 20, 40, 1.5
+_PER_INPUT, _PER_OUTPUT, _PER_WEIGHT = 20, 40, 30
+_USUAL_BATCH = 20  # The real one is not known while tracing.
 
 
 def best_tile(kernel_shape: Sequence[int], output_size: Sequence[int]) -> int | None:
@@ -26,7 +29,7 @@ def best_tile(kernel_shape: Sequence[int], output_size: Sequence[int]) -> int | 
     per_tile = channels * (filters + _PER_INPUT + max(height, width)) + filters * _PER_OUTPUT
     for tile in range(2, len(_POINTS) + 3 - size) if size == other_size > 1 else ():
         tiles = -(-height // tile) * -(-width // tile)
-        per_point = tiles * per_tile + channels * filters * _PER_WEIGHT_AND_IMAGE
+        per_point = tiles * per_tile + channels * filters * _PER_WEIGHT / _USUAL_BATCH
         costs[tile] = (tile + size - 1) ** 2 * per_point
     return min(costs, key=costs.__getitem__)
 
@@ -41,8 +44,9 @@ def convolve(pixels: Any, kernel: Any, tile: int, output_size: Sequence[int]) ->
     x = _times(_tiling(width, output_size[1], tile, size), tf.reshape(x, [n * down, width, -1]))
     x = tf.transpose(tf.reshape(x, [n, down, n, -1]), [0, 2, 1, 3])
     w = _times(np.kron(g, g), tf.reshape(kernel, [size * size, -1]))
-    y = tf.matmul(tf.reshape(x, [n * n, -1, channels]), tf.reshape(w, [n * n, channels, filters]))
-    y = _times(np.kron(a, a), tf.reshape(y, [n * n, -1]))
+    multiply = few_rows_times if down * across * _USUAL_BATCH < channels else tf.matmul
+    y = multiply(tf.reshape(x, [n * n, -1, channels]), tf.reshape(w, [n * n, channels, filters]))
+    y = _times(a, tf.reshape(_times(a, tf.reshape(y, [n, -1])), [tile, n, -1]))
     y = tf.transpose(tf.reshape(y, [tile, tile, down, across, -1]), [2, 0, 3, 1, 4])
     y = tf.reshape(y, [down * tile, across * tile, -1, filters])
     return y if y.shape[:2] == output_size else y[: output_size[0], : output_size[1]]
@@ -59,7 +63,7 @@ def with_exact_zeros(outputs: Any, pixels: Any, size: int, padding: str) -> tf.T
 
 
 @tf.custom_gradient
-def _masked_forward(values: Any, mask: Any) -> tuple[tf.Tensor, Callable[..., Any]]:
+def _masked_forward(values: Any, mask: Any) -> Any:
     return values * mask, lambda upstream: (upstream, None)
 
 

@@ -75,7 +75,8 @@ def test_sparse_bags_in_any_order(share):
     model = chain((9,), Dense(4, use_bias=False))
     bags = (rng.random((5, 9)) * (rng.random((5, 9)) < share)).astype(np.float32)
     entries = rng.permutation(np.argwhere(bags))
-    lookup = tf.SparseTensor(entries, bags[tuple(entries.T)], bags.shape)
+    entries = np.concatenate([entries, entries])  # A word may be listed twice.
+    lookup = tf.SparseTensor(entries, bags[tuple(entries.T)] / 2, bags.shape)
     rows, upstream = (tf.constant(rng.normal(size=(n, 4)), tf.float32) for n in (9, 5))
     with tf.GradientTape() as tape:
         tape.watch(rows)
