@@ -6,10 +6,16 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ..simulation.options import not_among
-from . import mesh, report, train
+from . import describe, mesh, prepare, report, train
 from .shell import plain_warnings
 
-COMMANDS = {"train": train.COMMAND, "report": report.COMMAND, "mesh": mesh.COMMAND}
+COMMANDS = {
+    "train": train.COMMAND,
+    "prepare": prepare.COMMAND,
+    "describe": describe.COMMAND,
+    "report": report.COMMAND,
+    "mesh": mesh.COMMAND,
+}
 _INTERRUPTED = 130
 
 

@@ -89,12 +89,12 @@ class _Display:
             self._say(f"\nFinished round {rounds} in {elapsed:.1f} s ({typical:.3g} s a round).")
         else:
             self._say(f"\nAll {rounds} rounds were already done; a larger --total_rounds goes on.")
-        scores = {k.removeprefix("eval/"): v for k, v in last.row.items() if k.startswith("eval/")}
-        if scores:
-            kind = "SYNTHETIC test data" if last.trainer.data.is_synthetic else "test data"
-            self._say(f"On {kind}:")
-            for name, value in scores.items():
-                self._say(f"  {name:<{max(map(len, scores))}}  {_number(value)}")
+        for prefix, split in (("validation/", "validation"), ("eval/", "test")):
+            scores = {
+                k.removeprefix(prefix): v for k, v in last.row.items() if k.startswith(prefix)
+            }
+            if scores:
+                print_scores(scores, split, last.trainer.data.is_synthetic)
         if "privacy/epsilon" in last.row:
             nominal = (
                 "NOMINAL (the seed of the noise is known) " * last.row["privacy/epsilon_is_nominal"]
@@ -125,6 +125,13 @@ def _scores(row: dict[str, Any], group: str) -> str:
     shown = dict.fromkeys([*names[:1], *(name for name in names if name.endswith("/loss"))])
     scores = ", ".join(f"{name.partition('/')[2]} {_number(row[name])}" for name in shown)
     return scores and f"{group}: {scores}"
+
+
+def print_scores(scores: dict[str, Any], split: str, is_synthetic: bool) -> None:
+    say = console().print
+    say(f"On {'SYNTHETIC ' * is_synthetic}{split} data:")
+    for name, value in scores.items():
+        say(f"  {name:<{max(map(len, scores))}}  {_number(value)}")
 
 
 def _number(value: Any) -> str:

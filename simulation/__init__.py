@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .client_ids import with_client_ids as with_client_ids
+    from .evaluation import evaluate as evaluate
     from .experiment import Experiment as Experiment
     from .program_state import FileProgramStateManager as FileProgramStateManager
     from .program_state import ProgramStateExistsError as ProgramStateExistsError
@@ -52,6 +53,7 @@ _MODULE_OF = {
     "build_report": "report",
     "build_uniform_sampling_fn": "sampling",
     "draw_cohort": "sampling",
+    "evaluate": "evaluation",
     "next_cohort": "sampling",
     "read_run": "report",
     "run_training_process": "training_process",
