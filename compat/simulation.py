@@ -5,12 +5,14 @@ from .. import datasets as _datasets
 from .. import simulation as _simulation
 from ..datasets import cifar100 as _cifar100
 from ..datasets import emnist as _emnist
+from ..datasets import gldv2 as _gldv2
 from ..datasets import shakespeare as _shakespeare
 from ..datasets import stackoverflow as _stackoverflow
 from ..tasks import autoencoder as _autoencoder
 from ..tasks import character_prediction as _characters
 from ..tasks import character_recognition as _recognition
 from ..tasks import image_classification as _images
+from ..tasks import landmark as _landmark
 from ..tasks import tag_prediction as _tags
 from ..tasks import word_prediction as _words
 from .namespace import pick as _pick
@@ -46,12 +48,14 @@ baselines = _pick(
         _images,
         "DEFAULT_CROP_HEIGHT DEFAULT_CROP_WIDTH ResnetModel create_image_classification_task",
     ),
+    landmark=_pick(_landmark, "create_landmark_classification_task"),
 )
 datasets = _pick(
     _datasets,
     "ClientData TestClientData",
     cifar100=_cifar100,
     emnist=_emnist,
+    gldv2=_gldv2,
     shakespeare=_shakespeare,
     stackoverflow=_stackoverflow,
 )

@@ -6,24 +6,16 @@ A record has a `coarse_label` (0-19), a 32x32 RGB `image` and a `label` (0-99).
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
-import tensorflow as tf
-
-from . import official, synthesis, synthetic_images
+from . import official, stored, synthesis, synthetic_images
 from .cache_folder import PathLike
 from .client_data import ClientData
 from .federated_data import FederatedData
-from .schema import Field, Schema
+from .schema import CIFAR100 as SCHEMA
+from .sources import Source, open_source
 from .synthesis import DEFAULT_NUM_CLIENTS, Layout, Split
 
-SCHEMA = Schema(
-    "CIFAR-100",
-    {
-        "coarse_label": Field(tf.int64, bounds=(0, 19)),
-        "image": Field(tf.uint8, (32, 32, 3), bounds=(0, 255)),
-        "label": Field(tf.int64, bounds=(0, 99)),
-    },
-)
 _LAYOUT = Layout(
     {"train": Split("client", 100), "test": Split("test", 100, share_of_clients=0.2)},
     spread=0,
@@ -42,11 +34,11 @@ def get_synthetic() -> ClientData:
     return synthetic(2, mean_examples=5).train
 
 
-def load(source: PathLike, *, cache_dir: PathLike | None = None) -> FederatedData:
-    """Reads `"official"`, a file in its layout, or a folder with one."""
-    database = official.open_database(source, "cifar100", cache_dir)
-    data = database.federated_data(SCHEMA, train="train", test="test")
-    return dataclasses.replace(data, shares_clients=False)
+def load(source: Source, **options: Any) -> FederatedData:
+    """Reads `"official"` or any source of 32x32 colour images, with `DataOptions`."""
+    database = open_source(source, "cifar100", **options)
+    data = stored.federated_data(database, SCHEMA, train="train", test="test")
+    return dataclasses.replace(data, shares_clients=database.manifest.get("shares_clients", False))
 
 
 def synthetic(

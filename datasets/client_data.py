@@ -130,8 +130,7 @@ class ClientData(abc.ABC):
 
     def _shuffled_ids(self, seed: Seed) -> list[str]:
         ids = self.client_ids
-        rng = np.random.RandomState(seed_or_drawn(None) if seed is None else seed)
-        return [ids[position] for position in rng.permutation(len(ids)).tolist()]
+        return [ids[position] for position in _permutation(len(ids), seed).tolist()]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -208,6 +207,16 @@ class RecordClientData(_FunctionClientData):
         parts = [self.records_of(client_id) for client_id in self._shuffled_ids(seed)]
         return RecordDataset(None, self._element_spec, parts)
 
+    def sample_records(self, count: int, seed: Seed = None) -> list[Records]:
+        """Whole clients in random order, until they hold `count` records. No other is touched."""
+        parts, ids = [], self.client_ids
+        for position in _permutation(len(ids), seed):
+            if count <= 0:
+                break
+            parts.append(self.records_of(ids[position]))
+            count -= parts[-1].count
+        return parts
+
     def _subset(self, client_ids: list[str]) -> RecordClientData:
         return RecordClientData(client_ids, self._element_spec, self.records_of)
 
@@ -223,6 +232,10 @@ class RecordClientData(_FunctionClientData):
             column.set_shape([None, *spec.shape])
         records = tf.nest.pack_sequence_as(self._element_spec, columns)
         return tf.data.Dataset.from_tensor_slices(records)
+
+
+def _permutation(count: int, seed: Seed) -> np.ndarray:
+    return np.random.RandomState(seed_or_drawn(None) if seed is None else seed).permutation(count)
 
 
 def _as_text(client_id: Any) -> str:

@@ -6,25 +6,20 @@ A record has a `label` (0-9 digits, 10-35 capitals, 36-61 small letters) and 28x
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
-from . import leaf, official, synthesis, synthetic_images
+from . import official, stored, synthesis, synthetic_images
 from .cache_folder import PathLike
 from .client_data import ClientData
 from .client_dataset import Columns, take_rows
-from .federated_data import FederatedData, from_columns
-from .schema import Field, Schema
+from .federated_data import FederatedData, fingerprint_of
+from .on_demand import on_demand
+from .schema import DIGITS as DIGITS_SCHEMA
+from .schema import EMNIST as SCHEMA
+from .sources import Source, open_source
 from .synthesis import DEFAULT_NUM_CLIENTS, Layout, Split
-
-_DATABASE = "emnist_all"
-_PIXELS = Field(tf.float32, (28, 28), bounds=(0, 1))
-SCHEMA = Schema("EMNIST", {"label": Field(tf.int32, bounds=(0, 61)), "pixels": _PIXELS})
-DIGITS_SCHEMA = Schema("EMNIST digit", {"label": Field(tf.int32, bounds=(0, 9)), "pixels": _PIXELS})
 
 
 def load_data(
@@ -40,17 +35,13 @@ def get_synthetic() -> ClientData:
     return synthetic(2, only_digits=True, mean_examples=10).train
 
 
-def load(
-    source: PathLike, *, cache_dir: PathLike | None = None, only_digits: bool = False
-) -> FederatedData:
-    """Reads `"official"`, a file in its layout, a folder with one, or a LEAF FEMNIST folder."""
-    if not official.is_official(source):
-        path = official.user_path(source)
-        if not official.find_database(path, _DATABASE) and leaf.is_leaf(path):
-            return _load_leaf(path, only_digits)
+def load(source: Source, *, only_digits: bool = False, **options: Any) -> FederatedData:
+    """Reads `"official"` or any source of 28x28 grey images, with `DataOptions`."""
+    database = open_source(source, "emnist", **options)
+    if only_digits and "splits" in database.manifest:
+        return _digits_of(stored.federated_data(database, SCHEMA), database.origin)
     schema, prefix = (DIGITS_SCHEMA, "digits_only") if only_digits else (SCHEMA, "all")
-    database = official.open_database(source, _DATABASE, cache_dir)
-    return database.federated_data(schema, train=f"{prefix}_train", test=f"{prefix}_test")
+    return stored.federated_data(database, schema, train=f"{prefix}_train", test=f"{prefix}_test")
 
 
 def synthetic(
@@ -73,30 +64,20 @@ def synthetic(
     )
 
 
-def _load_leaf(folder: Path, only_digits: bool) -> FederatedData:
-    def split(name: str) -> dict[str, Columns]:
-        writers = leaf.read_split(folder, name, _from_leaf)
-        if only_digits:
-            for writer, records in list(writers.items()):
-                writers[writer] = take_rows(records, records["label"] < 10)
-            writers = {writer: kept for writer, kept in writers.items() if len(kept["label"])}
-        if not writers:
-            kind = "digits" if only_digits else "examples"
-            raise ValueError(f"{folder / name} holds no {kind}. Give a folder that has some.")
-        return writers
+def _digits_of(data: FederatedData, origin: str) -> FederatedData:
+    """A prepared file has no splits of digits, so each writer is read once, to count theirs."""
 
-    description = f"LEAF FEMNIST {'digits' if only_digits else 'data'} in {folder}"
-    return from_columns(SCHEMA, split("train"), split("test"), description)
+    def digits(name: str, writers: Any) -> ClientData:
+        def read(writer: str) -> Columns:
+            records = writers.records_of(writer).read()
+            return take_rows(records, records["label"] < 10)
 
+        counts = {writer: len(read(writer)["label"]) for writer in writers.client_ids}
+        if not any(counts.values()):
+            raise ValueError(f"{origin}: the split {name} holds no digits. Leave only_digits out.")
+        ids = [writer for writer, count in counts.items() if count]
+        return on_demand(ids, DIGITS_SCHEMA.element_spec, counts.__getitem__, read)
 
-def _from_leaf(x: list[Any], y: list[Any], place: str) -> Columns:
-    try:
-        pixels, label = np.array(x, np.float32), np.array(y, np.float64)
-        if pixels.shape[1:] not in [(784,), (28, 28), (28, 28, 1)] or label.ndim != 1:
-            raise ValueError(f"their shapes are {pixels.shape[1:]} and {label.shape[1:]}")
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(
-            f"{place} is not FEMNIST data: each `x` must be 784 numbers and each `y` one "
-            f"({error!s:.120}). Give FEMNIST's folder, or choose another task."
-        ) from None
-    return SCHEMA.checked_columns({"label": label, "pixels": pixels.reshape(-1, 28, 28)}, place)
+    splits = {name: getattr(data, name) for name in ("train", "test", "validation")}
+    kept: dict[str, Any] = {name: digits(name, split) for name, split in splits.items() if split}
+    return dataclasses.replace(data, **kept, fingerprint=fingerprint_of(data.fingerprint, "digits"))

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from .client_data import ClientData, RecordClientData
-from .client_dataset import Columns
-from .in_memory import held_records
-from .schema import Schema
+from .client_data import ClientData
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,6 +19,7 @@ class FederatedData:
         words: The word vocabulary, most frequent first, if the data has one.
         tags: The tag vocabulary, likewise.
         label_names: The name of each class, if the labels are classes that have names.
+        feature_names: The name of each number in the `x` of tabular data.
         shares_clients: Whether an id means the same client in every split.
         description: What the data is and where it came from, for the screen.
         fingerprint: A hash that depends on the data, and not on where or how it is packed.
@@ -33,6 +31,7 @@ class FederatedData:
     words: Sequence[str] = dataclasses.field(default=(), repr=False)
     tags: Sequence[str] = dataclasses.field(default=(), repr=False)
     label_names: Sequence[str] = dataclasses.field(default=(), repr=False)
+    feature_names: Sequence[str] = dataclasses.field(default=(), repr=False)
     shares_clients: bool = True
     description: str
     is_synthetic: bool
@@ -49,21 +48,3 @@ def fingerprint_of(*parts: object) -> str:
         else:
             digest.update(ascii([part.tolist() if isinstance(part, np.ndarray) else part]).encode())
     return digest.hexdigest()[:32]
-
-
-def from_columns(
-    schema: Schema, train: Mapping[str, Columns], test: Mapping[str, Columns], description: str
-) -> FederatedData:
-    """Data held in memory, with its clients in the order of their ids."""
-    splits, hashed = [], []
-    for clients in (train, test):
-        ids = sorted(clients)
-        splits.append(RecordClientData(ids, schema.element_spec, held_records(clients)))
-        hashed += [ids, *(column for name in ids for column in clients[name].values())]
-    return FederatedData(
-        train=splits[0],
-        test=splits[1],
-        description=description,
-        is_synthetic=False,
-        fingerprint=fingerprint_of(*hashed),
-    )

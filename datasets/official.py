@@ -26,9 +26,9 @@ _PACKED_MAGICS = (b"\xfd7zXZ\0", b"\x5d\0\0")
 _TIMEOUT_SECONDS = 30
 
 
-def is_official(source: PathLike) -> bool:
+def is_official(source: object) -> bool:
     """Whether `source` is the word itself. `Path("official")` and `"./official"` are folders."""
-    return source == OFFICIAL
+    return isinstance(source, str) and source == OFFICIAL
 
 
 def user_path(source: PathLike) -> Path:
@@ -52,21 +52,14 @@ def find_database(folder: Path, name: str) -> Path | None:
 
 
 def open_database(source: PathLike, name: str, cache_dir: PathLike | None) -> SqliteFile:
-    """The database `name`: the official one, the one in a folder, or the given file."""
+    """The official database `name`, or the given file."""
     cache = cache_folder(cache_dir)
     if is_official(source):
         found = (find_database(folder, name) for folder in _cache_folders(cache))
         path = next(filter(None, found), None) or _download_database(name, cache)
         remedy = "Delete it to have it downloaded again."
     else:
-        given = user_path(source)
-        path = find_database(given, name) if given.is_dir() else given
-        remedy = "Get a complete copy."
-        if path is None:
-            raise FileNotFoundError(
-                f"The folder {given} holds no {name}.sqlite or {name}.sqlite.lzma. Point at the "
-                "folder or file with this task's data."
-            )
+        path, remedy = Path(source), "Get a complete copy."
     if not _is_packed(path):
         return SqliteFile(path, origin=str(path), remedy=remedy)
     # Named by content: under its official name, it would pass for the official file.

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
+import concurrent.futures
 import functools
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from .client_data import RecordClientData
+from .client_data import ClientData, RecordClientData
 from .client_dataset import Columns, Records
 from .in_memory import freeze
 
@@ -62,6 +64,28 @@ def on_demand(
         return Records(count_of(client_id), functools.partial(_CACHE.get, source, read, client_id))
 
     return RecordClientData(client_ids, element_spec, records_of)
+
+
+class ReadAhead:
+    """Brings clients into the cache on a thread of its own. That changes no result."""
+
+    def __init__(self, clients: ClientData) -> None:
+        self._clients = clients
+        self._pool = concurrent.futures.ThreadPoolExecutor(1, "read_ahead")
+        self._wanted: Iterable[str] = ()
+
+    def __call__(self, client_ids: Iterable[str]) -> concurrent.futures.Future[None]:
+        """Starts on these and gives up on earlier ones. A fault shows when its client is used."""
+        self._wanted = client_ids
+        return self._pool.submit(self._read, client_ids)
+
+    def _read(self, client_ids: Iterable[str]) -> None:
+        room = _CACHE.max_bytes // 2  # the other half is for the clients at work
+        for client_id in client_ids if isinstance(self._clients, RecordClientData) else ():
+            if room <= 0 or client_ids is not self._wanted:
+                return
+            columns = self._clients.records_of(client_id).read()  # pyright: ignore
+            room -= sum(map(_size_in_bytes, tf.nest.flatten(columns)))
 
 
 def _size_in_bytes(array: np.ndarray) -> int:

@@ -5,19 +5,16 @@ A record has `snippets`: a run of the role's lines.
 
 from __future__ import annotations
 
-from pathlib import Path
+from typing import Any
 
-import tensorflow as tf
-
-from . import official, synthesis, synthetic_text
+from . import official, stored, synthesis, synthetic_text
 from .cache_folder import PathLike
 from .client_data import ClientData
-from .federated_data import FederatedData, from_columns
-from .play_text import read_play
-from .schema import Field, Schema
+from .federated_data import FederatedData
+from .schema import SHAKESPEARE as SCHEMA
+from .sources import Source, open_source
 from .synthesis import DEFAULT_NUM_CLIENTS, Layout, Split
 
-SCHEMA = Schema("Shakespeare", {"snippets": Field(tf.string)})
 _LAYOUT = Layout(
     {"train": Split("speaker", 22.5), "test": Split("speaker", 3.3)}, spread=35.2 / 22.5, ceiling=20
 )
@@ -34,14 +31,10 @@ def get_synthetic() -> ClientData:
     return synthetic(2, mean_examples=4).train
 
 
-def load(source: PathLike, *, cache_dir: PathLike | None = None) -> FederatedData:
-    """Reads `"official"`, a file in its layout, a folder with one, or the text of a play."""
-    if not official.is_official(source):
-        path = official.user_path(source)
-        if path.is_file() and not official.is_database(path):
-            return _load_play(path)
-    database = official.open_database(source, "shakespeare", cache_dir)
-    return database.federated_data(SCHEMA, train="train", test="test")
+def load(source: Source, **options: Any) -> FederatedData:
+    """Reads `"official"`, a play or any other source of text, with `DataOptions`."""
+    database = open_source(source, "shakespeare", **options)
+    return stored.federated_data(database, SCHEMA, train="train", test="test")
 
 
 def synthetic(
@@ -56,23 +49,3 @@ def synthetic(
         seed=seed,
         mean_examples=mean_examples,
     )
-
-
-def _load_play(path: Path) -> FederatedData:
-    """A speaker's last fifth of speeches (at least one, if there are two) is for testing."""
-    play = read_play(path)
-    train, test = {}, {}
-    for speaker, speeches in play.speeches.items():
-        snippets = [speech.encode() for speech in speeches]
-        cut = max(1, len(snippets) - max(1, len(snippets) // 5))
-        train[speaker] = SCHEMA.columns({"snippets": snippets[:cut]})
-        if snippets[cut:]:
-            test[speaker] = SCHEMA.columns({"snippets": snippets[cut:]})
-    if not test:
-        raise ValueError(
-            f"Nobody speaks twice in {path}, which leaves no speech to test on. Give a longer text."
-        )
-    description = f"the play in {path}"
-    if play.lines_left_out:
-        description += f" (lines outside any speech, left out: {play.lines_left_out:,})"
-    return from_columns(SCHEMA, train, test, description)

@@ -1,11 +1,13 @@
 """Reads TFF's SQLite layout, one client at a time.
 
 `examples(split_name, client_id, serialized_example_proto)` holds a `tf.train.Example` a row, and
-`client_metadata(client_id, split_name, num_examples)` lists the clients.
+`client_metadata(client_id, split_name, num_examples)` lists the clients. A prepared file
+also has a manifest: `fedsuite(key, value)`, with values in JSON.
 """
 
 from __future__ import annotations
 
+import json
 import logging
 import sqlite3
 import threading
@@ -14,16 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
 from .cache_folder import sampled_digest
-from .client_data import RecordClientData
-from .client_dataset import Columns
-from .federated_data import FederatedData, fingerprint_of
-from .on_demand import on_demand
-from .schema import Schema
+from .schema import KINDS, SCHEMAS
 
+FORMAT_VERSION = 1
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 # Up to this many rows, counting them all takes under a second, so the stated counts are ignored.
@@ -76,53 +72,84 @@ class SqliteFile:
                     f"{origin} is not in TFF's layout: it needs a table `{table}` with the columns "
                     f"{', '.join(sorted(needed))}. Give a file of federated data."
                 )
+        self.manifest = self._read_manifest()
 
-    def federated_data(self, schema: Schema, **split_names: str) -> FederatedData:
-        """The data, given the file's names for `train`, `test` and perhaps `validation`."""
-        splits = {role: self.split(name, schema) for role, name in split_names.items()}
-        return FederatedData(
-            train=splits["train"],
-            test=splits["test"],
-            validation=splits.get("validation"),
-            description=f"{schema.name} data in {self.origin}",
-            is_synthetic=False,
-            fingerprint=fingerprint_of(sampled_digest(self.path), sorted(split_names.items())),
+    def kind(self) -> str:
+        """What the manifest says, or else what the fields of the first example suit."""
+        if self.manifest:
+            return self.manifest["kind"]
+        first = self._query("SELECT CAST(serialized_example_proto AS BLOB) FROM examples LIMIT 1")
+        for kind, schema in SCHEMAS.items():
+            keys = [bytes([10, len(name)]) + name.encode() for name in schema.fields]
+            if any(all(key in (proto or b"") for key in keys) for (proto,) in first):
+                return kind
+        raise ValueError(
+            f"{self.origin} holds none of {', '.join(s.name for s in SCHEMAS.values())}."
         )
 
-    def split(self, name: str, schema: Schema) -> RecordClientData:
-        """A split's clients, sorted by id, with their records in the order they were written."""
-        stated = self._stated_counts(name, schema)
+    def digest(self) -> str:
+        return self.manifest.get("fingerprint") or sampled_digest(self.path)
+
+    def totals(self) -> list[tuple[str, int, int]]:
+        """Each split, with its numbers of clients and examples, by a scan of the index."""
+        return self._query(
+            "SELECT split_name, COUNT(DISTINCT client_id), COUNT(*) FROM examples GROUP BY 1"
+        )[::-1]
+
+    def place(self, split: str, client_id: str) -> str:
+        return f"{self.origin}, split {split!r}, client {client_id!r}"
+
+    def clients(
+        self, split: str, title: str
+    ) -> tuple[list[str], Callable[[str], int], Callable[[str], list[bytes]]]:
+        """A split's sorted ids, and functions from an id to its size and to its examples."""
+        stated = self._stated_counts(split, title)
         self._index_places()
-        parse = _parser(schema)
 
         def count_of(client_id: str) -> int:
             if stated[client_id] is None:
-                [(stated[client_id],)] = self._query(_COUNT, name, client_id)
+                [(stated[client_id],)] = self._query(_COUNT, split, client_id)
             return stated[client_id]
 
-        def read(client_id: str) -> Columns:
-            place = f"{self.origin}, split {name!r}, client {client_id!r}"
-            rows = self._query(_READ, name, client_id)
+        def examples_of(client_id: str) -> list[bytes]:
+            rows = self._query(_READ, split, client_id)
             if len(rows) != count_of(client_id):
                 raise ValueError(
-                    f"{place} has {len(rows)} examples, but `client_metadata` says "
-                    f"{count_of(client_id)}. Correct its `num_examples`, or set them to NULL."
+                    f"{self.place(split, client_id)} has {len(rows)} examples, but "
+                    f"`client_metadata` says {count_of(client_id)}. Correct its `num_examples`, or "
+                    "set them to NULL."
                 )
-            return schema.checked_columns(parse([row[0] for row in rows], place), place)
+            return [row[0] for row in rows]
 
-        clients = on_demand(sorted(stated), schema.element_spec, count_of, read)
-        # Data of another task is refused now, and not in the middle of a round.
-        first_filled = next(filter(count_of, clients.client_ids), None)
-        if first_filled is None:
-            raise ValueError(f"{self.origin} has no examples in its split {name!r}. {self._remedy}")
-        clients.records_of(first_filled).read()
-        return clients
+        if not any(map(count_of, stated)):
+            raise ValueError(
+                f"{self.origin} has no examples in its split {split!r}. {self._remedy}"
+            )
+        return sorted(stated), count_of, examples_of
 
-    def _stated_counts(self, split: str, schema: Schema) -> dict[str, Any]:
+    def _read_manifest(self) -> dict[str, Any]:
+        if not self._columns("fedsuite"):
+            return {}
+        rows = self._query("SELECT key, value FROM fedsuite")
+        try:
+            manifest = {key: json.loads(value) for key, value in rows}
+            is_newer = manifest["format_version"] > FORMAT_VERSION
+            if is_newer or manifest["kind"] not in KINDS:
+                raise ValueError(f"its format version is {manifest['format_version']}")
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(
+                f"{self.origin} is damaged or was prepared by a newer fedsuite ({error}). Upgrade, "
+                "or prepare it again."
+            ) from None
+        return manifest
+
+    def _stated_counts(self, split: str, title: str) -> dict[str, Any]:
         """A split's clients, each with its size, or None where the rows are to be counted."""
         is_large = (self._query("SELECT MAX(rowid) FROM examples")[0][0] or 0) > _MAX_ROWS_TO_COUNT
         count = "NULL"
-        if is_large and "num_examples" in self._columns("client_metadata"):
+        if (is_large or "fields" in self.manifest) and "num_examples" in self._columns(
+            "client_metadata"
+        ):
             # A count of 0 could never be checked, as nobody would read that client.
             count = "NULLIF(MAX(CAST(num_examples AS INTEGER), 0), 0)"
         rows = self._query(
@@ -133,7 +160,7 @@ class SqliteFile:
         if not rows:
             found = self._query("SELECT DISTINCT split_name FROM client_metadata ORDER BY 1")
             raise ValueError(
-                f"{self.origin} is not {schema.name} data: it has no split {split!r}, only "
+                f"{self.origin} is not {title} data: it has no split {split!r}, only "
                 f"{[name for (name,) in found]}. Give this task's file, or choose another task."
             )
         return dict(rows)
@@ -169,36 +196,3 @@ class SqliteFile:
         except sqlite3.DatabaseError as error:
             message = f"{self.origin} is cut short or damaged ({error}). {self._remedy}"
             raise ValueError(message) from None
-
-
-def _parser(schema: Schema) -> Callable[[list[bytes], str], dict[str, np.ndarray]]:
-    """A function from serialised examples, and their place for messages, to stored values."""
-
-    def stored(dtype: tf.DType) -> tf.DType:
-        return tf.int64 if dtype.is_integer else tf.float32 if dtype.is_floating else tf.string
-
-    features = {
-        name: tf.io.FixedLenFeature(field.shape, stored(field.dtype))
-        for name, field in schema.fields.items()
-    }
-    with tf.init_scope():
-        traced = tf.function(
-            lambda protos: tf.io.parse_example(protos, features), autograph=False
-        ).get_concrete_function(tf.TensorSpec([None], tf.string))
-
-    def parse(protos: list[bytes], place: str) -> dict[str, np.ndarray]:
-        try:
-            with tf.init_scope():
-                values = traced(tf.constant(protos, tf.string))
-        except tf.errors.InvalidArgumentError:
-            needed = ", ".join(
-                f"`{name}` {stored(field.dtype).name}{list(field.shape)}"
-                for name, field in schema.fields.items()
-            )
-            raise ValueError(
-                f"{place} is not {schema.name} data: each example must be a tf.train.Example "
-                f"with {needed}. Give this task's file, or choose another task."
-            ) from None
-        return {name: value.numpy() for name, value in values.items()}
-
-    return parse

@@ -10,30 +10,18 @@ import collections
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
-import tensorflow as tf
-
-from . import official, synthesis, synthetic_text, vocabulary
+from . import official, stored, synthesis, synthetic_text, vocabulary
 from .cache_folder import PathLike
 from .client_data import ClientData
 from .federated_data import FederatedData, fingerprint_of
-from .schema import Field, Schema
+from .schema import STACKOVERFLOW as SCHEMA
+from .sources import Source, open_source
 from .sqlite_file import SqliteFile
 from .synthesis import DEFAULT_NUM_CLIENTS, Layout, Split
 from .vocabulary import TAG_COUNTS, WORD_COUNTS, Counts
 
-_TEXT = Field(tf.string)
-SCHEMA = Schema(
-    "Stack Overflow",
-    {
-        "creation_date": _TEXT,
-        "score": Field(tf.int64),
-        "tags": _TEXT,
-        "title": _TEXT,
-        "tokens": _TEXT,
-        "type": _TEXT,
-    },
-)
 _SHA256 = {
     WORD_COUNTS: "1dc00256d6e527c54b9756d968118378ae14e6692c0b3b6cad470cdd3f0c519c",
     TAG_COUNTS: "6fe281cec490d9384a290d560072438e7e2b377bbb823876ce7bd6f82696772d",
@@ -87,27 +75,27 @@ def get_synthetic_tag_counts() -> Counts:
 
 
 def load(
-    source: PathLike,
-    *,
-    cache_dir: PathLike | None = None,
-    num_words: int | None = None,
-    num_tags: int | None = None,
+    source: Source, *, num_words: int | None = None, num_tags: int | None = None, **options: Any
 ) -> FederatedData:
-    """Reads `"official"`, a file in its layout, or a folder with one.
+    """Reads `"official"`, `Posts.xml` or any other source of text, with `DataOptions`.
 
-    The word and tag counts lie beside a user's database. `num_words` and `num_tags` keep only the
-    most frequent, which saves reading the whole list of words.
+    A prepared file holds its vocabularies; those of a database of TFF's lie beside it. `num_words`
+    and `num_tags` keep only the most frequent, which saves reading the whole list of words.
     """
     _check_limit("num_words", num_words)
     _check_limit("num_tags", num_tags)
-    database = official.open_database(source, "stackoverflow", cache_dir)
+    database = open_source(source, "stackoverflow", **options)
     data = _read(database)
-    if official.is_official(source):
-        find = functools.partial(_fetch, cache_dir=cache_dir)
+    if "words" in database.manifest:
+        words, tags = database.manifest["words"][:num_words], database.manifest["tags"][:num_tags]
+        if num_tags and not tags:
+            raise ValueError(f"{database.origin} has no tags. A table's are in its label_column.")
     else:
         find = functools.partial(vocabulary.find_counts, Path(database.origin).parent)
-    words = list(vocabulary.read_word_counts(find(WORD_COUNTS), num_words))
-    tags = list(vocabulary.read_tag_counts(find(TAG_COUNTS)))[:num_tags]
+        if official.is_official(source):
+            find = functools.partial(_fetch, cache_dir=options.get("cache_dir"))
+        words = list(vocabulary.read_word_counts(find(WORD_COUNTS), num_words))
+        tags = list(vocabulary.read_tag_counts(find(TAG_COUNTS)))[:num_tags]
     fingerprint = fingerprint_of(data.fingerprint, words, tags)
     return dataclasses.replace(data, words=words, tags=tags, fingerprint=fingerprint)
 
@@ -137,7 +125,7 @@ def synthetic(
 
 
 def _read(database: SqliteFile) -> FederatedData:
-    return database.federated_data(SCHEMA, train="train", validation="heldout", test="test")
+    return stored.federated_data(database, SCHEMA, train="train", validation="heldout", test="test")
 
 
 def _fetch(name: str, cache_dir: PathLike | None) -> Path:

@@ -6,19 +6,29 @@ A record has the features `x` and the label `y`: an int64 class or a float32 num
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from . import synthesis
+from . import stored, synthesis
 from .client_data import RecordClientData
 from .client_dataset import Columns
 from .federated_data import FederatedData, fingerprint_of
 from .on_demand import on_demand
 from .schema import Field, Schema
+from .sources import Source, open_source
 
 _NUM_FEATURES, _NUM_CLASSES = 60, 10
-_SYNTHETIC = Schema("FedProx", {"x": Field(tf.float32, (_NUM_FEATURES,)), "y": Field(tf.int64)})
+_SYNTHETIC = Schema("FedProx", {"x": Field("float32", (_NUM_FEATURES,)), "y": Field("int64")})
+
+
+def load(source: Source, **options: Any) -> FederatedData:
+    """Reads a table, arrays or LEAF's feature vectors, with `DataOptions`."""
+    database = open_source(source, "tabular", **options)
+    if database.kind() != "tabular":
+        raise ValueError(f"{database.origin} is not tabular data but {database.kind()} data.")
+    fields = {name: Field(*field) for name, field in database.manifest["fields"].items()}
+    return stored.federated_data(database, Schema("tabular", fields))
 
 
 def synthetic(

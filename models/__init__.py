@@ -8,6 +8,7 @@ from .emnist import (
 )
 from .keras_model import KerasModel, from_keras_model
 from .logistic import create_logistic_regression_model
+from .mobilenet import create_mobilenet_v2
 from .recurrent import create_character_model, create_word_model
 from .resnet import ResnetModel, create_resnet
 from .tabular import TabularModel, create_tabular_model
@@ -28,6 +29,7 @@ __all__ = [
     "create_character_model",
     "create_character_recognition_model",
     "create_logistic_regression_model",
+    "create_mobilenet_v2",
     "create_resnet",
     "create_tabular_model",
     "create_word_model",

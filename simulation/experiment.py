@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Literal
 
+from ..datasets import DataOptions
 from .options import NONNEGATIVE, POSITIVE, SHARE, Options, between, option
 from .presets import names, preset_names, resolve
 
@@ -18,7 +19,7 @@ _SIZE = between(1, 10_000_000)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Experiment(Options):
+class Experiment(DataOptions, Options):
     """Every setting of a run. Those left as None take the task's default: see `resolved`."""
 
     preset: str | None = option(
@@ -34,9 +35,6 @@ class Experiment(Options):
         "cnn_dropout, cnn or 2nn for EMNIST characters; resnet18 to resnet152 for CIFAR-100; "
         "logistic or mlp for tabular.",
     )
-    data: str = option("synthetic", "synthetic, official (downloaded once), or a file or folder.")
-    cache_dir: str | None = option(None, "Where downloaded and unpacked data is kept.")
-    num_clients: int | None = option(None, "Clients in synthetic data.", _SIZE)
     only_digits: bool | None = option(None, "EMNIST: the 10 digits instead of all 62 characters.")
     sequence_length: int | None = option(None, "Text: tokens a row.", between(1, 100_000))
     word_vocab_size: int | None = option(None, "Stack Overflow: words kept.", _SIZE)

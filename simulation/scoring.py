@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..baselines import BaselineTaskDatasets
-from ..datasets import ClientData, RecordDataset, with_client_id
+from ..datasets import ClientData, RecordClientData, RecordDataset, with_client_id
 from ..learning import Evaluator, LearningAlgorithmState
 from .metrics_file import Row, flatten
 
@@ -79,7 +79,10 @@ class Scorer:
     @functools.cached_property
     def _pooled(self) -> tf.data.Dataset:
         records = self._records
-        if isinstance(records, ClientData):
+        if isinstance(records, RecordClientData):
+            parts = records.sample_records(self._max_examples, seed=0)
+            records = RecordDataset(None, records.element_type_structure, parts)
+        elif isinstance(records, ClientData):
             records = records.create_tf_dataset_from_all_clients(seed=0)
         if isinstance(records, RecordDataset):
             return self._batches(records.head(self._max_examples))

@@ -6,77 +6,91 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from .. import tasks
 from ..baselines import BaselineTask, ClientSpec
-from ..datasets import FederatedData, cifar100, emnist, shakespeare, stackoverflow, tabular
+from ..datasets import FederatedData, select
 from ..datasets.federated_data import fingerprint_of
-from .presets import is_custom
+from .presets import is_custom, table
 
 Settings = Any
 """A resolved `Experiment`: whatever applies to it is no longer None."""
 
 
 class _Entry(NamedTuple):
-    """A module of `datasets`, what to ask it for, and the task on what it gives."""
+    """What to ask the module of its kind of data for, and the task on what it gives."""
 
-    dataset: ModuleType
     data_options: Callable[[Settings], dict[str, Any]]
     build: Callable[[Settings, ClientSpec, FederatedData], BaselineTask]
 
 
+def _fed_prox_options(experiment: Settings) -> dict[str, Any]:
+    options = {"alpha": experiment.synthetic_alpha, "beta": experiment.synthetic_beta}
+    if experiment.data == "synthetic":
+        return options
+    if set(options.values()) != {None}:
+        raise ValueError(
+            "synthetic_alpha and synthetic_beta have an effect on synthetic data only."
+        )
+    return {}
+
+
 TASKS = {
     "emnist_character": _Entry(
-        emnist,
         lambda e: {"only_digits": e.only_digits},
         lambda e, spec, data: tasks.create_character_recognition_task_from_datasets(
             spec, None, e.model, e.only_digits, data.train, data.test
         ),
     ),
     "emnist_autoencoder": _Entry(
-        emnist,
         lambda e: {"only_digits": e.only_digits},
         lambda e, spec, data: tasks.create_autoencoder_task_from_datasets(
             spec, None, data.train, data.test
         ),
     ),
     "shakespeare_character": _Entry(
-        shakespeare,
         lambda e: {},
         lambda e, spec, data: tasks.create_character_prediction_task_from_datasets(
             spec, None, e.sequence_length, data.train, data.test
         ),
     ),
     "stackoverflow_word": _Entry(
-        stackoverflow,
         lambda e: {"num_words": e.word_vocab_size},
         lambda e, spec, data: tasks.create_word_prediction_task_from_datasets(
             spec, None, e.sequence_length, data.words, 1, data.train, data.test, data.validation
         ),
     ),
     "stackoverflow_tag": _Entry(
-        stackoverflow,
         lambda e: {"num_words": e.word_vocab_size, "num_tags": e.tag_vocab_size},
         lambda e, spec, data: tasks.create_tag_prediction_task_from_datasets(
             spec, None, data.words, data.tags, data.train, data.test, data.validation
         ),
     ),
     "cifar100_image": _Entry(
-        cifar100,
         lambda e: {},
         lambda e, spec, data: tasks.create_image_classification_task_from_datasets(
             spec, None, e.model, e.crop_size, e.crop_size, e.distort_images, data.train, data.test
         ),
     ),
+    "landmark": _Entry(
+        lambda e: {},
+        lambda e, spec, data: tasks.create_landmark_classification_task_from_datasets(
+            spec, None, data.train, data.test
+        ),
+    ),
     "tabular": _Entry(
-        tabular,
-        lambda e: {"alpha": e.synthetic_alpha, "beta": e.synthetic_beta},
+        _fed_prox_options,
         lambda e, spec, data: tasks.create_tabular_task_from_datasets(
-            spec, None, e.model, len(data.label_names) or None, data.train, data.test
+            spec,
+            None,
+            e.model,
+            len(data.label_names) or None,
+            data.train,
+            data.test,
+            data.validation,
         ),
     ),
 }
@@ -91,19 +105,15 @@ def build_task(experiment: Settings) -> tuple[BaselineTask, FederatedData]:
     )
     if is_custom(experiment.task):
         return _custom_task(experiment, spec)
-    entry = TASKS[experiment.task]
-    options = entry.data_options(experiment)
-    if experiment.data == "synthetic":
-        data = entry.dataset.synthetic(experiment.num_clients, **options)
-    elif experiment.num_clients is not None:
-        raise ValueError(f"{experiment.data} has its own clients; leave num_clients out.")
-    else:
-        data = entry.dataset.load(experiment.data, cache_dir=experiment.cache_dir, **options)
+    entry, kind = TASKS[experiment.task], table("defaults")["data_kinds"][experiment.task]
+    data = select(experiment, kind, **entry.data_options(experiment))
     return entry.build(experiment, spec, data), data
 
 
 def _custom_task(experiment: Settings, spec: ClientSpec) -> tuple[BaselineTask, FederatedData]:
     """Calls `factory(spec)`, or `factory(spec, data)` if the experiment names data."""
+    for name in experiment.given():
+        raise ValueError(f"{experiment.task} reads its own data; leave {name} out.")
     module_name, _, factory_name = experiment.task.partition(":")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # An installed command does not look there by itself.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 
 from ..baselines import BaselineTask
-from ..datasets import ClientData, FederatedData
+from ..datasets import ClientData, FederatedData, ReadAhead
 from ..learning import Evaluator, LearningAlgorithmState, build_process
 from ..learning.privacy import Sampling
 from ..mesh import Placement, place
@@ -17,7 +18,7 @@ from .aggregator_catalog import build_aggregator, with_solved_noise
 from .experiment import Experiment
 from .metrics_file import Row, flatten
 from .process_catalog import build_algorithm
-from .sampling import build_uniform_sampling_fn, next_cohort
+from .sampling import build_uniform_sampling_fn, draw_cohort, next_cohort, sampling_key
 from .scoring import Scorer
 from .task_catalog import Settings, build_task
 
@@ -56,6 +57,7 @@ class Trainer:
             )
         self._sampling = Sampling(settings.client_sampling, len(ids), size)
         self._as_tff_samples = build_uniform_sampling_fn(ids, random_seed=settings.seed)
+        self._read_ahead = ReadAhead(self.task.datasets.train_data)
         self.experiment = settings = with_solved_noise(settings, self._sampling)
         aggregator = build_aggregator(settings, self._sampling)
         algorithm = build_algorithm(settings, self.task, aggregator)
@@ -86,6 +88,8 @@ class Trainer:
         """The next state, and its round's row of `metrics.csv` apart from evaluation."""
         began = time.perf_counter()
         datasets = map(self._clients.create_tf_dataset_for_client, self.cohort_after(state))
+        if state.round_num + 2 <= self.experiment.total_rounds:
+            self._read_ahead(self._cohort_after_next(state))
         state, metrics = self.process.next(state, datasets)
         row = {"round": state.round_num, "seconds": round(time.perf_counter() - began, 4)}
         return state, row | flatten(metrics.pop("client_work")) | flatten(metrics)
@@ -94,6 +98,14 @@ class Trainer:
         if self._sampling.kind == "uniform" and not state.privacy:
             return self._as_tff_samples(state.round_num + 1, self.experiment.clients_per_round)
         return next_cohort(self._sampling, state, self._clients.client_ids)
+
+    def _cohort_after_next(self, state: LearningAlgorithmState) -> Iterator[str]:
+        """A generator, so that the thread that reads them also draws them."""
+        ids, round_num = self._clients.client_ids, state.round_num + 2
+        if self._sampling.kind == "uniform" and not state.privacy:
+            yield from self._as_tff_samples(round_num, self.experiment.clients_per_round)
+        else:
+            yield from (ids[k] for k in draw_cohort(self._sampling, sampling_key(state), round_num))
 
     def keras_model(self, state: LearningAlgorithmState) -> keras.Model:
         model = self.evaluator.setup.model

@@ -18,6 +18,10 @@ from .image_classification import (
     create_image_classification_task_from_datasets,
     create_image_classification_task_with_datasets,
 )
+from .landmark import (
+    create_landmark_classification_task,
+    create_landmark_classification_task_from_datasets,
+)
 from .tabular import create_tabular_task, create_tabular_task_from_datasets
 from .tag_prediction import create_tag_prediction_task, create_tag_prediction_task_from_datasets
 from .word_prediction import create_word_prediction_task, create_word_prediction_task_from_datasets
@@ -35,6 +39,8 @@ __all__ = [
     "create_image_classification_task",
     "create_image_classification_task_from_datasets",
     "create_image_classification_task_with_datasets",
+    "create_landmark_classification_task",
+    "create_landmark_classification_task_from_datasets",
     "create_tabular_task",
     "create_tabular_task_from_datasets",
     "create_tag_prediction_task",

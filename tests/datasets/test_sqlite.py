@@ -13,6 +13,7 @@ from fedsuite.datasets import (
     shakespeare,
     sqlite_file,
     stackoverflow,
+    stored,
 )
 from support.data_files import archive, arrays, example, field, write_database, write_snippets
 
@@ -54,7 +55,7 @@ def test_reading_a_client_never_scans_the_file(tmp_path, index):
     rows = [(str(k % 500), b"text") for k in range(2000)]
     path = write_snippets(tmp_path / "data.sqlite", rows, index=index)
     file = sqlite_file.SqliteFile(path, origin="", remedy="")
-    train = file.split("train", shakespeare.SCHEMA)
+    train = stored.split(file, "train", shakespeare.SCHEMA)
     steps = []
     file._connection.set_progress_handler(lambda: steps.append(1), 1)
     assert len(arrays(train, "7")["snippets"]) == 4
@@ -193,7 +194,7 @@ def test_data_of_another_task_is_refused_when_opened(database):
         emnist.load(database)
     with pytest.raises(ValueError, match=r"client 'a' is not CIFAR-100 data: .*`image`"):
         cifar100.load(database)
-    with pytest.raises(FileNotFoundError, match=r"holds no cifar100\.sqlite"):
+    with pytest.raises(FileNotFoundError, match=r"holds no data that fedsuite reads"):
         cifar100.load(database.parent)
     for missing in ["", "oficial", database / "below"]:
         with pytest.raises(FileNotFoundError, match="There is no file or folder"):

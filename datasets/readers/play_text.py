@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from .reading import Block, Reading, numbered
 
 _MAX_BYTES = 2**28  # fifty times Shakespeare's complete works
 _LABEL = re.compile(r"\s*(\S[^:]{0,59}?)\s*:")
@@ -20,16 +21,25 @@ _LICENCE_NOTICE = re.compile(r"^<<[^<>]*>>", re.MULTILINE)
 _Speech = tuple[str, list[str]]  # a speaker and lines
 
 
-@dataclasses.dataclass(frozen=True)
-class Play:
-    """Each speaker's speeches in order, and how many lines are not part of any speech."""
+def read(files: Mapping[Path, str | None], reading: Reading) -> Iterator[Block]:
+    """A speaker's last fifth of speeches (at least one, if there are two) is for testing."""
+    [path] = files
+    by_speaker, reading.left_out["lines outside any speech"] = _speeches(path)
+    if all(len(speeches) < 2 for speeches in by_speaker.values()):
+        raise ValueError(
+            f"Nobody speaks twice in {path}, which leaves no speech to test on. Give a longer text."
+        )
+    for speaker, speeches in by_speaker.items():
+        cut = max(1, len(speeches) - max(1, len(speeches) // 5))
+        splits = ["train"] * cut + ["test"] * (len(speeches) - cut)
+        fields = {"text": speeches}
+        if reading.kind != "stackoverflow":
+            fields = {"snippets": [speech.encode() for speech in speeches]}
+        yield Block(fields, numbered(f"{path}, speaker {speaker}"), speaker, splits)
 
-    speeches: dict[str, list[str]]
-    lines_left_out: int
 
-
-def read_play(path: Path) -> Play:
-    """Reads the file in the style that accounts for more of it.
+def _speeches(path: Path) -> tuple[dict[str, list[str]], int]:
+    """Each speaker's speeches and the count of other lines, in the style that accounts for more.
 
     A speaker's id is the label in capitals, with `_` for spaces, so `Nurse` and `NURSE` are one.
     Where plays have titles, the title comes first, which keeps namesakes apart.
@@ -54,7 +64,7 @@ def read_play(path: Path) -> Play:
             "speeches, but not their lines, by blank lines; or start each with `  NAME. ` and "
             "indent its other lines by four spaces."
         )
-    return Play(by_speaker, total - used)
+    return by_speaker, total - used
 
 
 def _read_text(path: Path) -> str:
