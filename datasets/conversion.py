@@ -10,7 +10,7 @@ import numpy as np
 from . import schema
 from .features import Features
 from .readers import pictures
-from .readers.reading import Block, Reading
+from .readers.reading import Block, Reading, listing
 from .schema import Schema
 from .sentences import tokenized
 from .spool import Codes
@@ -64,6 +64,7 @@ class Conversion:
         """Settles classes and scales, given the training rows. Returns the records' schema."""
         if self._labels_are_text and self._names:
             self.label_names = sorted(self._names)
+            self._reading.note(f"classes: {listing(self.label_names)}")
         if self._features is None:
             assert self.schema is not None
             return self.schema

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .reading import as_text
+from .reading import as_text, plain
 from .table_files import Chunk
 
 _SAMPLE = 500
@@ -77,19 +77,26 @@ def texts(chunk: Chunk, column: str) -> list[str]:
         for row in (row for row, cell in enumerate(cells) if isinstance(cell, dict | list)):
             _refuse(chunk, column, row, "which is not one value. Name it in ignore_columns")
         cells = list(map(as_text, cells))
-    return [cell if cell.isascii() else unicodedata.normalize("NFC", cell) for cell in cells]
+    return [cell if cell.isascii() else plain(cell) for cell in cells]
 
 
 def names(chunk: Chunk, column: str, *, fold_case: bool) -> list[str]:
-    """Ids, labels or categories, with white space tidied. Single letters keep their case."""
+    """Ids, labels or categories, with white space tidied."""
     cells = texts(chunk, column)
     tidy = {cell: " ".join(cell.split()) for cell in set(cells)}
     if fold_case:
-        tidy = {cell: name.casefold() if len(name) > 1 else name for cell, name in tidy.items()}
+        tidy = {cell: folded(name) for cell, name in tidy.items()}
     found = list(map(tidy.__getitem__, cells))
     if "" in tidy.values():
         _refuse(chunk, column, found.index(""), "")
     return found
+
+
+def folded(name: str) -> str:
+    """`Yes`, `YES` and `yes.` are one class. A single character stays as it is."""
+    if len(name) == 1:
+        return name
+    return unicodedata.normalize("NFKC", name).strip().casefold().rstrip(".") or name
 
 
 def _refuse(chunk: Chunk, column: str, row: int, reason: str) -> NoReturn:

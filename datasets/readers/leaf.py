@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -88,9 +89,11 @@ def _user_data(shard: Path) -> dict[str, Any]:
 
     with opened(shard) as file:
         raw = file.read()
+    # Python writes NaN, which only `json` reads; it is refused later, with its user's name.
+    loads = json.loads if b"NaN" in raw or b"Infinity" in raw else orjson.loads
     try:
-        content = orjson.loads(raw.decode("utf-8-sig"))
-    except ValueError as error:
+        content = loads(raw.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
         raise ValueError(
             f"{shard} is cut short or is not valid JSON in UTF-8 ({error}). Get a complete copy; "
             "or if it has a record a line, name it .jsonl."

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from .reading import Block, Reading, numbered
+from .reading import Block, Reading, numbered, plain
 
 _MAX_BYTES = 2**28  # fifty times Shakespeare's complete works
 _LABEL = re.compile(r"\s*(\S[^:]{0,59}?)\s*:")
@@ -73,8 +72,7 @@ def _read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if "\0" not in text:
-            # What looks the same must be the same bytes, which are what the model reads.
-            return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+            return plain(text)
         where = text.index("\0")
     except UnicodeDecodeError as error:
         where = error.start

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -112,6 +113,15 @@ def splits_from(values: Sequence[Any], place: Callable[[int], str]) -> list[str]
             f"{place(row)}: the split is {values[row]!r}. It must be train, validation or test."
         )
     return splits  # pyright: ignore[reportReturnType]
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def plain(text: str) -> str:
+    """What looks the same must be the same bytes, which are what a model reads."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def as_text(value: Any) -> str:

@@ -19,6 +19,7 @@ from .reading import Reading, opened
 
 _CELLS_A_CHUNK, _ROWS_A_CHUNK = 2**18, 2**13
 _MAX_LINES_ABOVE_HEADER, _MAX_LINE = 100, 2**26
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _SEPARATORS = "\t;|,"
 
 
@@ -96,7 +97,10 @@ def _delimited(path: Path, wanted: Collection[str], reading: Reading) -> Iterato
     try:
         above, separator = _header(head, wanted)
         reading.left_out["lines above the header"] += above
-        rows = csv.reader(itertools.chain(head[above:], lines), delimiter=separator, strict=True)
+        # Otherwise a leading space is data: in a table of windows it may be the whole label.
+        is_spaced = f"{separator} " in head[above]
+        body = itertools.chain(head[above:], lines)
+        rows = csv.reader(body, delimiter=separator, skipinitialspace=is_spaced, strict=True)
         header, number = next(rows), above + 1
         header = [name.strip().strip('"') for name in header]
         named = [at for at, name in enumerate(header) if key(name) and name != "Unnamed: 0"]
@@ -121,11 +125,13 @@ def _delimited(path: Path, wanted: Collection[str], reading: Reading) -> Iterato
                     f"{path}, row {number} has {len(row)} cells, but the header has {width}. Fill "
                     f"in what is missing, or put quotes around a value with {separator!r} in it."
                 )
-            kept.append(row)
-            numbers.append(number)
             if len(kept) == size:
                 yield chunk()
                 kept, numbers = [], []
+            kept.append(row)
+            numbers.append(number)
+        if kept and next(filter(None, map(key, kept[-1])), "").rstrip(":") in _TOTALS:
+            raise ValueError(f"{path}, row {numbers[-1]} looks like a row of totals. Delete it.")
         if kept:
             yield chunk()
     except csv.Error as error:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import cells, pictures, windows
-from .reading import Block, Reading, splits_from
+from .reading import Block, Reading, listing, splits_from
 from .table_files import Chunk, chunks, key
 
 _USUAL_NAMES = {
@@ -61,10 +61,10 @@ class _Plan:
                 is_number = column not in categorical and cells.are_numbers(first.cells[column])
                 (self._numbers if is_number else self._categories).append(column)
             if not rest:
-                raise ValueError(f"{first.path} has no column left for features.")
-            if self._categories:
-                listed = ", ".join(first.names[column] for column in self._categories)
-                reading.note(f"columns read as categories: {listed}")
+                raise ValueError(f"{first.path} has no column left for features. {_columns(first)}")
+            for what, columns in [("numbers", self._numbers), ("categories", self._categories)]:
+                if columns:
+                    reading.note(f"{what}: {listing([first.names[c] for c in columns])}")
         label = roles.get("label")
         is_target = label is not None and "text" not in roles
         self._label_is_number = is_target and cells.are_numbers(first.cells[roles["label"]])
@@ -130,7 +130,7 @@ class _Plan:
         texts = cells.texts(chunk, column)
         if "" in texts:
             cells.names(chunk, column, fold_case=False)  # raises, naming the row
-        return [text if len(text) == 1 else text.strip().casefold() for text in texts]
+        return list(map(cells.folded, texts))
 
     def _without_blank_texts(self, chunk: Chunk) -> Chunk:
         kept = [row for row, text in enumerate(cells.texts(chunk, self._roles["text"])) if text]
@@ -208,4 +208,4 @@ def _column(first: Chunk, name: str, option: str) -> str:
 
 def _columns(first: Chunk) -> str:
     names = [repr(name[:40]) for name in first.names.values()]
-    return f"Its columns are {', '.join(names[:30])}{' and more' * (len(names) > 30)}."
+    return f"Its columns are {listing(names, 30)}."

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from fedsuite import datasets
 from fedsuite.datasets import emnist
 from support.data_files import arrays, field
 
@@ -68,11 +69,12 @@ def user(x, y):
         ({**shard(w=[1]), "users": ["w", "lost"]}, "lists the user 'lost'"),
         (shard(first=[1]), "also in .*0.json"),
         (user([IMAGE], [1, 2]), "same length"),
-        (user(["To be"], ["o"]), "user 'w' is not FEMNIST data"),
-        (user([[0.0] * 60], [1]), r"not FEMNIST data.*\(60,\)"),
-        (user([IMAGE, IMAGE[1:]], [1, 1]), "not FEMNIST data"),
+        (user(["To be"], ["o"]), "user 'w', example 1 has the fields text"),
+        (user([[0.0] * 60], [1]), r"features of shape \(60,\)"),
+        (user([IMAGE, IMAGE[1:]], [1, 1]), "all of one length"),
         (user([IMAGE, [255] * 784], [1, 1]), "example 2: `pixels` holds 255"),
         (user([[None] * 784], [1]), "`pixels` holds nan"),
+        (user([IMAGE], [float("nan")]), "user 'w', example 1: `label` holds nan"),
         (shard(w=[62]), "`label` holds 62"),
         (shard(w=[1.5]), "`label` holds 1.5"),
     ],
@@ -84,11 +86,42 @@ def test_a_bad_shard_is_named(tmp_path, content, message):
         emnist.load(tmp_path)
 
 
-def test_the_wrong_level_of_folder_is_explained(tmp_path):
-    write(tmp_path, {})
+def test_a_lone_split_is_divided_and_that_is_said(tmp_path):
+    write(tmp_path, {"test/0.json": shard(a=list(range(10)))})
     for source in [tmp_path, tmp_path / "test", tmp_path / "test" / "0.json"]:
-        with pytest.raises(FileNotFoundError, match="holds both `train` and `test`"):
-            emnist.load(source)
+        data = emnist.load(source)
+        [train], [test] = field(data.train, "label").values(), field(data.test, "label").values()
+        assert (len(test), sorted(train + test)) == (2, list(range(10)))
+        assert "2 of 10 records were drawn for testing" in data.description
+
+
+def test_windows_are_joined_into_the_text_they_slide_over(tmp_path):
+    text = "".join(np.random.default_rng(0).choice(list("abc d"), 500))
+
+    def windows(text):
+        return user([text[k : k + 80] for k in range(len(text) - 80)], list(text[80:]))
+
+    data = datasets.shakespeare.load(
+        write(tmp_path, {"train/0.json": windows(text[:400]), "test/0.json": windows(text[400:])})
+    )
+    assert b"".join(field(data.train, "snippets")["w"]).decode() == text[:400]
+    assert field(data.test, "snippets") == {"w": [text[400:].encode()]}
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "tags"),
+    [
+        (["1", "Mon", "NO_QUERY", "w", "Hi there!", "training"], 1, ["1"]),
+        ("Hi there!", {"subreddit": "a"}, []),
+        ([["<BOS>", "hi", "there"], ["!", "<EOS>", "<PAD>"]], {"target_tokens": []}, []),
+    ],
+)
+def test_tweets_and_comments_become_sentences(tmp_path, x, y, tags):
+    data = datasets.load(
+        write(tmp_path, dict.fromkeys(["train/0.json", "test/0.json"], user([x], [y])))
+    )
+    assert field(data.train, "tokens") == {"w": [b"hi there !"]}
+    assert (data.words, data.tags) == (["!", "hi", "there"], tags)
 
 
 def test_data_without_digits_cannot_be_digits_only(tmp_path):

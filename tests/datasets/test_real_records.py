@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+from fedsuite import datasets
 from fedsuite.datasets import cifar100, emnist, shakespeare, stackoverflow
 from support.data_files import arrays, sizes
 
@@ -45,3 +46,19 @@ def test_tiny_shakespeare_loses_no_speech(shared_data):
     (speakers, train), (_, test) = counts(data)
     # Of 299 labels with text, six differ from another by case and one by a doubled space.
     assert (speakers, train + test) == (292, 7097) and "left out" not in data.description
+
+
+@pytest.mark.parametrize(
+    ("source", "num_clients", "num_examples", "note"),
+    [
+        ("cifar100", 100, 5000, "it has no clients"),
+        ("fedprox", 30, 1084, "only a test split"),
+        ("official/fed_emnist_train.h5", 30, 4191 + 481, "fed_emnist_test.h5"),
+        ("stackexchange/beer", 781, None, "119; posts without an owner left out: 10"),
+        ("stackexchange/matheducators", 360, None, "157; posts without an owner left out: 8"),
+    ],
+)
+def test_other_formats(shared_data, source, num_clients, num_examples, note):
+    facts = datasets.describe(datasets.load(shared_data / source)).facts()
+    assert facts["num_clients"] == num_clients and note in facts["description"]
+    assert num_examples in (None, facts["num_examples"])
