@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ..simulation.options import not_among
-from . import describe, mesh, prepare, report, train
+from . import describe, evaluate, mesh, prepare, report, sweep, train
 from .shell import plain_warnings
 
 COMMANDS = {
     "train": train.COMMAND,
+    "evaluate": evaluate.COMMAND,
     "prepare": prepare.COMMAND,
     "describe": describe.COMMAND,
+    "sweep": sweep.COMMAND,
     "report": report.COMMAND,
     "mesh": mesh.COMMAND,
 }

@@ -107,23 +107,34 @@ def _own_settings(folder: Path, description: dict[str, Any], asked: Any) -> Sett
 def _with_data(own: Settings, asked: Any) -> Settings:
     given = {name: getattr(asked, name) for name in DATA_SETTINGS}
     given = {name: value for name, value in given.items() if value is not None}
-    outdated = {}
-    if given.get("data", own.data) != own.data == "synthetic":
-        outdated = dict.fromkeys(presets.synthetic_defaults(own.task))
-    return dataclasses.replace(own, **outdated | given).resolved()
+    if (given.get("data", own.data) == "synthetic") != (own.data == "synthetic"):
+        given = dict.fromkeys(DATA_SETTINGS) | given  # None of the run's would apply.
+    return dataclasses.replace(own, **given).resolved()
 
 
 def _task_as_trained(task: BaselineTask, data: FederatedData, own: Settings) -> BaselineTask:
-    """The model knows words, tags and classes by their places in the data that it trained on."""
-    if not (len(data.words) or len(data.tags) or len(data.label_names)):
+    """The model knows words, tags, classes and features as its own data numbered them."""
+    if not any(map(len, (data.words, data.tags, data.label_names, data.feature_names))):
         return task
     trained, own_data = build_task(own)
-    if list(own_data.label_names) != list(data.label_names):
+    for kind, name in (("classes", "label_names"), ("features", "feature_names")):
+        known, found = (list(getattr(each, name)) for each in (own_data, data))
+        if known and found and known != found:
+            raise ValueError(
+                f"The run trained on the {kind} {known}, but {data.description} has {found}."
+            )
+    from_table = list(data.feature_names[:1]) not in ([], ["x0"])
+    if from_table and _first_features(data) != _first_features(own_data):
         raise ValueError(
-            f"The run trained on the classes {list(own_data.label_names)}, but "
-            f"{data.description} has {list(data.label_names)}."
+            f"The numbers of {data.description} are standardised by its own training rows, which "
+            "are not the run's. Add the new rows to the run's table as its test split."
         )
     return trained
+
+
+def _first_features(data: FederatedData) -> list[float]:
+    records = data.train.create_tf_dataset_for_client(data.train.client_ids[0])
+    return next(iter(records))["x"].numpy().tolist()
 
 
 def _records(task: BaselineTask, data: FederatedData, asked: Any) -> Any:

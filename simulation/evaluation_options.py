@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import Literal, get_type_hints
 
+from ..datasets import DataOptions
 from .experiment import Experiment
 from .options import POSITIVE, Options, option, options_of
 
-_NAMES = list(options_of(Experiment))
-DATA_SETTINGS = _NAMES[_NAMES.index("data") : _NAMES.index("algorithm")]
+DATA_SETTINGS = [*options_of(DataOptions), "synthetic_alpha", "synthetic_beta"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class _OwnOptions(Options):
         "all", "Seen clients are those that the run drew its cohorts from."
     )
     max_examples: int | None = option(
-        None, "Scores a fixed sample of clients with about this many records.", POSITIVE
+        None, "Scores a fixed sample of about this many records, not all.", POSITIVE
     )
     output: str | None = option(None, "The table of clients. By default in the run folder.")
     task: str | None = option(None, "A run's module:factory, named again to allow importing it.")

@@ -30,10 +30,6 @@ def preset_names() -> list[str]:
     return [f"{family}/{v}" for family, each in table("presets").items() for v in each["variants"]]
 
 
-def synthetic_defaults(task: str) -> dict[str, Any]:
-    return table("defaults")["synthetic"] | table("defaults")["synthetic_tasks"].get(task, {})
-
-
 def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
     """The given settings, and a value for each other one that applies to them."""
     defaults = table("defaults")
@@ -53,7 +49,7 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
     for family, members in chosen.items():
         settings |= _defaults_of(family, members, given)
     if given["data"] == "synthetic" and not is_custom(task):
-        settings |= synthetic_defaults(task)
+        settings |= defaults["synthetic"] | defaults["synthetic_tasks"].get(task, {})
         settings["num_clients"] = max(settings["num_clients"], given.get("clients_per_round", 0))
     settings |= _rates(settings | dict(given), settings["client_learning_rate"])
     for switch, dependent in defaults["with"].items():

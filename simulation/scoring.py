@@ -57,14 +57,13 @@ class Scorer:
         return {**scores.after, "global": scores.before}
 
     def by_client(self, state: LearningAlgorithmState) -> tuple[Row, list[Row]]:
-        """The pooled metrics, and a row for each client that they are of."""
+        """The pooled metrics, and a row for each client of a sample of the same size."""
         if not isinstance(self._records, ClientData):
             return flatten(self(state)), []
         ids, tests, trains = self._clients
         if self._personalized is None:
-            weights = state.global_model_weights
-            each = self._evaluator.per_client(weights, tests)
-            pooled = self._evaluator.finalize(self._evaluator.totals(weights, tests))
+            pooled = self(state)  # Not their sum: a loss may depend on how batches are cut.
+            each = self._evaluator.per_client(state.global_model_weights, tests)
         else:
             scores = self._personalized(state, tests, trains)
             each = [{**own["after"], "global": own["before"]} for own in scores.per_client]

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from fedsuite.compat import program
 from fedsuite.learning.client_memory import ClientMemory
+from fedsuite.simulation.trainer import Trainer
+from support import toy_task
 
 
 def manager_with(folder, versions, **options):
@@ -57,6 +59,19 @@ def test_any_nest_comes_back_with_its_kinds_of_leaf(tmp_path):
     assert [(name, array.tolist()) for name, (array,) in state["m"].items()] == [
         ("a/new", [0, 1, 2])
     ]
+
+
+def test_client_memory_and_fed_buffs_old_models_come_back(tmp_path):
+    trainer = Trainer(toy_task.experiment(tmp_path, algorithm="fed_buff", aggregator="top_k"))
+    state, manager = trainer.process.initialize(), program.FileProgramStateManager(tmp_path)
+    for _ in range(3):
+        state, _ = trainer.step(state)
+    assert len(state.client_memory) > 1 and len(state.distributor.models) > 1
+    run(manager.save(state, 3))
+    restored, _ = run(manager.load_latest(trainer.process.initialize()))
+    for _ in range(2):
+        (state, row), (restored, same_row) = trainer.step(state), trainer.step(restored)
+        assert row | {"seconds": 0} == same_row | {"seconds": 0}
 
 
 def test_errors(tmp_path):

@@ -40,6 +40,7 @@ def test_a_run_has_each_metric_in_the_rounds_that_measured_it(tmp_path):
         ({"clients/non_finite": 3}, [4, 5, 6], False),
         ({"clients/non_finite": 3, "clients/dropped": 1}, [4, 5, 6], True),
         ({"finalizer/update_non_finite": 1}, [4, 5, 6], True),
+        ({"finalizer/update_non_finite": 1, "clients/dropped": 4}, [4, 5, 6], False),
         ({"train/num_examples": 0, "train/loss": math.nan}, [6], False),
     ],
 )
