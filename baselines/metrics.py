@@ -57,10 +57,14 @@ class MaskedCategoricalAccuracy(_Ratio):
         self.masked_tokens = _token_ids(masked_tokens)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        self.add_guesses(y_true, tf.argmax(y_pred, -1, tf.int32), sample_weight)
+
+    def add_guesses(self, y_true: Any, guesses: tf.Tensor, sample_weight: Any) -> None:
         targets = tf.cast(y_true, tf.int32)
-        guesses = tf.reshape(tf.argmax(y_pred, -1, tf.int32), tf.shape(targets))
         counted = _unmasked(targets, self.masked_tokens)
-        self.add(counted & (guesses == targets), counted, sample_weight)
+        # Not `==`, which compares identities in the graphs that TFF builds.
+        hits = tf.equal(tf.reshape(guesses, tf.shape(targets)), targets)
+        self.add(counted & hits, counted, sample_weight)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "masked_tokens": self.masked_tokens}
@@ -101,7 +105,7 @@ def _token_ids(tokens: Iterable[int] | None) -> tuple[int, ...]:
 
 def _unmasked(targets: Any, masked_tokens: Iterable[int]) -> tf.Tensor:
     masked = tf.constant(list(masked_tokens), tf.int32)
-    return tf.reduce_all(tf.cast(targets, tf.int32)[..., None] != masked, axis=-1)
+    return tf.reduce_all(tf.not_equal(tf.cast(targets, tf.int32)[..., None], masked), axis=-1)
 
 
 def _weighted(flags: tf.Tensor, sample_weight: Any, dtype: Any) -> tf.Tensor:

@@ -29,7 +29,7 @@ def _language_model(
 ) -> keras.Model:
     tokens = keras.Input(shape=(None,), dtype="int64")
     # Keras 3's LSTM does not hand its mask on, so each one is given it by name.
-    mask = tokens != 0
+    mask = tokens > 0  # Not `!=`, which compares identities in the graphs that TFF builds.
     x = keras.layers.Embedding(vocab_size, embedding_size)(tokens)
     for units in lstm_sizes:
         lstm = keras.layers.LSTM(units, return_sequences=True, kernel_initializer=lstm_initializer)

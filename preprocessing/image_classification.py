@@ -63,6 +63,6 @@ def _random_crops(images: tf.Tensor, height: int, width: int, seed: tf.Tensor) -
     choices = tf.cast(tf.concat([spare + lacking + 1, [2]], 0), tf.float32)
     uniform = tf.random.stateless_uniform(tf.stack([tf.shape(images)[0], 3]), seed)
     top, left, mirror = tf.split(tf.cast(uniform * choices, tf.int32), 3, axis=1)
-    columns = left + tf.where(mirror == 1, tf.range(width)[::-1], tf.range(width))
+    columns = left + tf.where(mirror > 0, tf.range(width)[::-1], tf.range(width))
     strips = tf.gather(images, top + tf.range(height), axis=1, batch_dims=1)
     return tf.gather(strips, columns, axis=2, batch_dims=1)

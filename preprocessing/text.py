@@ -1,6 +1,7 @@
 """What the text tasks share: vocabularies, special tokens and next-token targets."""
 
 import collections
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,12 +22,15 @@ def build_lookup_table(name: str, vocab: Sequence[str], num_buckets: int = 1) ->
         raise ValueError(
             f"{name} lists {word.decode(errors='replace')!r} {count} times; remove the repeats."
         )
+    return _table(tuple(words), num_buckets)
+
+
+@functools.cache
+def _table(words: tuple[bytes, ...], num_buckets: int) -> Any:
+    """One for each vocabulary: a table that can be serialized lasts as long as the process."""
     with tf.init_scope():
         positions = tf.lookup.KeyValueTensorInitializer(words, tf.range(len(words), dtype=tf.int64))
-        # An anonymous table is freed with its last user; a named one lasts as long as the process.
-        return tf.lookup.StaticVocabularyTable(
-            positions, num_buckets, experimental_is_anonymous=True
-        )
+        return tf.lookup.StaticVocabularyTable(positions, num_buckets)
 
 
 def shift(rows: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

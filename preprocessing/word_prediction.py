@@ -51,7 +51,7 @@ def create_preprocess_fn(
         words = tf.strings.split(records["tokens"], " ", maxsplit=length)
         ids = words.with_values(table.lookup(words.values) + 1)
         rows = ids.to_tensor(PAD, shape=[None, length])
-        is_end = tf.range(length, dtype=tf.int64) == words.row_lengths()[:, None]
+        is_end = tf.equal(tf.range(length, dtype=tf.int64), words.row_lengths()[:, None])
         rows = tf.where(is_end, tf.constant(special.end_of_sentence, tf.int64), rows)
         return tf.pad(rows, [[0, 0], [1, 0]], constant_values=special.beginning_of_sentence)
 

@@ -58,9 +58,5 @@ def _cross_entropy(logits: Any, entries: Any) -> Any:
 def _count_hits(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
     if not (repeats := repeats_in(y_pred)):
         return type(metric).update_state(metric, y_true, y_pred, sample_weight)
-    targets = tf.reshape(tf.cast(y_true, tf.int32), tf.shape(repeats.chosen))
     guesses = tf.gather(tf.argmax(repeats.rows, -1, tf.int32), repeats.chosen)
-    counted = tf.reduce_all(
-        tf.expand_dims(targets, -1) != tf.constant(metric.masked_tokens, tf.int32), -1
-    )
-    return metric.add(counted & (guesses == targets), counted, sample_weight)
+    return metric.add_guesses(y_true, guesses, sample_weight)

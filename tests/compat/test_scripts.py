@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 SCRIPTS = sorted(HERE.glob("scripts/*.py"))
 RECORDED = HERE / "recorded.json"
 TFF_PYTHON = os.environ.get("FEDSUITE_TFF_PYTHON")
+TFF_PYTHON = TFF_PYTHON and Path(TFF_PYTHON).absolute()
 needs_tff = pytest.mark.skipif(not TFF_PYTHON, reason="FEDSUITE_TFF_PYTHON is not set")
 
 

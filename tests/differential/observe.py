@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import keras
 import numpy as np
 
-from .cases import CASES
+from . import aggregator_cases, algorithm_cases, cases
 from .compare import Observation
 
+CASES = cases.CASES | algorithm_cases.CASES | aggregator_cases.CASES
 NAMES = [*CASES, "sampling"]
 _CLIENTS = ("a", "b", "c")
 

@@ -10,27 +10,31 @@ import tempfile
 from pathlib import Path
 
 
+def run_under_tff(python, *arguments):
+    """What `python *arguments` prints."""
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
+    with tempfile.TemporaryFile("w+") as log:
+        # TFF's worker outlives it and holds pipes open: hence a file, and a group to end.
+        child = subprocess.Popen(
+            [python, *arguments], env=environment, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            child.wait()
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+        log.seek(0)
+        output = log.read()
+    if child.returncode != 0:
+        raise RuntimeError(f"TFF failed under {python}:\n{output[-4000:]}")
+    return output
+
+
 def observe_in_tff(python, names):
     """What `observe` returns for each of `names` under real TFF, with every tensor whole."""
     with tempfile.TemporaryDirectory() as folder:
-        result, log = Path(folder, "result"), Path(folder, "log")
-        environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
-        with log.open("w") as output:
-            # TFF's worker outlives it and holds pipes open: hence a file, and a group to end.
-            child = subprocess.Popen(
-                [python, "-m", __name__, result, *names],
-                env=environment,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            try:
-                child.wait()
-            finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)
-        if child.returncode != 0:
-            raise RuntimeError(f"TFF failed under {python}:\n{log.read_text()[-4000:]}")
+        result = Path(folder, "result")
+        run_under_tff(python, "-m", __name__, result, *names)
         return pickle.loads(result.read_bytes())
 
 

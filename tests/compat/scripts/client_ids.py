@@ -14,7 +14,7 @@ def preprocess(records):
     def convert(batch):
         words = tf.strings.to_hash_bucket_fast(tf.strings.split(batch["tokens"]), 32)
         bag = tf.reduce_sum(tf.one_hot(words.to_tensor(-1), 32), axis=1)
-        return bag, tf.cast(batch["type"] == "question", tf.float32)[:, None]
+        return bag, tf.cast(tf.equal(batch["type"], "question"), tf.float32)[:, None]
 
     return records.take(60).batch(16).map(convert)
 
