@@ -38,7 +38,7 @@ def write_arrays(path: Path, arrays: Iterable[tuple[str, Any]]) -> None:
 def opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     """The file's arrays, each read, and checked against its CRC-32, when it is asked for."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             version = int(arrays[_VERSION_KEY])
             if version <= FORMAT_VERSION:
                 yield arrays
@@ -101,7 +101,7 @@ def memory_leaves(
     """The arrays of some of a memory's clients, read one client at a time."""
     sizes = []
     for number, client_id in enumerate(ids):
-        arrays = memory.get(client_id)
+        arrays = memory.get(client_id) or []
         sizes.append(len(arrays))
         yield from named_leaves(arrays, f"{prefix}/{number}")
     index = json.dumps(dict(zip(ids, sizes, strict=True)))

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 class Range(NamedTuple):
     description: str
-    holds: typing.Callable[[float], bool]
+    holds: typing.Callable[[Any], bool]
 
 
 POSITIVE = Range("above 0", lambda value: value > 0)

@@ -192,8 +192,8 @@ def _data_if_over(path: Path, experiment: Experiment) -> tuple[str, str] | None:
         run = read_run(path)
     except (ValueError, OSError):
         return None
-    whole = run.rounds == experiment.total_rounds and (path / run_folder.PAGE).exists()
-    over = has_diverged(run) or (whole and run.finished)
+    left = (experiment.total_rounds or 0) - run.rounds
+    over = (left >= 0 and has_diverged(run)) or (left == 0 and (path / run_folder.PAGE).exists())
     return (experiment.data, run.description["data"]["fingerprint"]) if over else None
 
 

@@ -93,13 +93,14 @@ class _Worker:
         with self._lock:
             if self._dismissed:
                 return "The sweep was stopped."
-            self._process = process = self._process or subprocess.Popen(
+            self._process = self._process or subprocess.Popen(
                 [sys.executable, "-c", f"import {__name__} as workers; workers.serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 bufsize=0,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
+            process: Any = self._process
             with contextlib.suppress(BrokenPipeError):
                 process.stdin.write(json.dumps(experiment.settings()).encode() + b"\n")
         answer = process.stdout.readline()
