@@ -214,8 +214,9 @@ def _rows(result: Sweep) -> Iterator[dict[str, Any]]:
         for rank, curve in enumerate(comparison.ranked, 1)
         for run in curve.runs
     }
+    unset = dict.fromkeys(_names([trial.settings for trial in result.trials]), "")
     for settings, status, message, run in result.trials:
-        row = {"run": run.folder.name if run else "", **settings, "status": status}
+        row = {"run": run.folder.name if run else "", **unset, **settings, "status": status}
         if run:
             row |= {"rounds": run.rounds, **ranks[run], "synthetic": run.is_synthetic}
         yield row | {"message": message}

@@ -24,17 +24,21 @@ def test_help_needs_no_tensorflow(command):
     assert f"example:\n  fedsuite {command}" in result.stdout and "--verbosity" not in result.stdout
 
 
-def test_a_fresh_process_trains_quietly_and_repeats_this_one_bit_for_bit(tmp_path):
+def test_fresh_processes_train_quietly_and_alike_bit_for_bit(tmp_path, capsys):
     (tmp_path / "flags").write_text("--model=2nn\n--total_rounds=2\n--devices=cpu:2\n")
     words = ["train", "--flagfile=flags", "--num_clients=12"]
-    result = subprocess.run(
-        [sys.executable, "-m", "fedsuite", *words], capture_output=True, text=True
-    )
-    assert (result.returncode, result.stderr) == (0, "")
-    assert "SYNTHETIC" in result.stdout and "sparse_categorical_accuracy" in result.stdout
-    assert run([*words, "--output_dir=again"]) == 0
+    # Not this process: its logical devices make TensorFlow round differently.
+    for flags in ([], ["--output_dir=again"]):
+        command = [sys.executable, "-m", "fedsuite", *words, *flags]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert (result.returncode, result.stderr) == (0, "")
     (first,) = (tmp_path / "runs").iterdir()
     assert toy_task.results(first) == toy_task.results(tmp_path / "again")
+    scores = result.stdout.partition("On SYNTHETIC test data")[2]
+    assert "sparse_categorical_accuracy" in scores
+    assert run([*words, "--output_dir=again"]) == 0
+    output = capsys.readouterr().out
+    assert "already done" in output and output.endswith(scores)
 
 
 @pytest.mark.parametrize(
