@@ -40,7 +40,7 @@ def _describe(options: _DescribeOptions) -> None:
         print(json.dumps(facts, indent=2))
         return
     say(
-        f"{facts['num_clients']:,} clients and {facts['num_examples']:,} examples in "
+        f"{facts['num_clients']:,} clients and {facts['num_examples']:,} examples: "
         f"{facts['description']}\n"
     )
     print_table(
@@ -85,8 +85,10 @@ def _save_figure(summary: Any, path: Path) -> None:
     has_labels = summary.label_counts is not None
     figure = Figure((4.5 * (1 + has_labels), 3.4), layout="constrained")
     sizes, *labels = figure.subplots(1, 1 + has_labels, squeeze=False)[0]
-    sizes.stairs(*_histogram(summary.sizes["train"], 30), fill=True)
-    sizes.set(title="Sizes", xlabel="training examples", ylabel="clients", xscale="log")
+    values, counts = np.unique(summary.sizes["train"], return_counts=True)
+    sizes.stairs(values[::-1], np.cumsum([0, *counts[::-1]]), fill=True)
+    sizes.set(title="Sizes", xlabel="clients, largest first", ylabel="training examples")
+    sizes.set_yscale("log" if values[-1] > 100 * values[0] else "linear")
     for axes in labels:
         shares = _shares(summary.label_counts, _FIGURE_ROWS)
         image = axes.imshow(shares, "Blues", aspect="auto", interpolation="nearest")

@@ -12,10 +12,11 @@ from .features import Features
 from .readers import pictures
 from .readers.reading import Block, Reading, listing
 from .schema import Schema
-from .sentences import tokenized
+from .sentences import plain, tokenized
 from .spool import Codes
 
 _MAX_CLASSES = 10_000
+_NO_LABEL = {"", "nan", "null", "n/a", "#n/a"}
 _LABEL_FIELD = {"emnist": "label", "cifar100": "label", "landmark": "class", "tabular": "y"}
 _GREY, _COLOUR = [(784,), (28, 28), (28, 28, 1)], (32, 32, 3)
 
@@ -103,6 +104,11 @@ class Conversion:
             raise ValueError(f"{block.place(0)}: some labels are numbers and some are names.")
         if self._labels_are_text:
             codes = self._names.of(labels)
+            for missing in sorted(_NO_LABEL & self._names.keys()):
+                raise ValueError(
+                    f"{block.place(labels.index(missing))}: the label is missing ({missing!r}). "
+                    "Fill it in, or drop the record."
+                )
             if len(self._names) > _MAX_CLASSES:
                 raise ValueError(
                     f"{block.place(0)}: there are over {_MAX_CLASSES:,} different labels. Check "
@@ -189,7 +195,7 @@ def _contents(block: Block) -> str:
 
 def _from_text(fields: dict[str, Any]) -> dict[str, Any]:
     """Records that both the character and the word tasks read. A label becomes a tag."""
-    texts = fields["text"]
+    texts = list(map(plain, fields["text"]))
     blank = [b""] * len(texts)
     return {
         **dict.fromkeys(("creation_date", "title", "type"), blank),

@@ -20,6 +20,8 @@ class Features:
     def __init__(self, first: Block, reading: Reading) -> None:
         self._shape, self._named = first.fields["x"].shape[1:], reading.number_names
         self._codes = {name: Codes() for name in first.fields.get("categories", ())}
+        if 0 in self._shape and not self._codes:
+            raise ValueError(f"{first.place(0)} has no features.")
         self._mean, self._scale = 0.0, 1.0
         self.names = self._named or [f"x{k}" for k in range(int(np.prod(self._shape)))]
 
@@ -49,9 +51,9 @@ class Features:
         self.names = self.names + one_hot
         if not self._named:
             return
-        count, origin, sums, squares = 0, None, 0.0, 0.0
+        count, origin, sums, squares = 0, 0.0, 0.0, 0.0
         for x in (columns["x"] for columns in training if len(columns["x"])):
-            origin = x[0] if origin is None else origin  # so that large values do not cancel
+            origin = origin if count else x[0]  # so that large values do not cancel
             x = x - origin
             count, sums, squares = count + len(x), sums + x.sum(0), squares + (x * x).sum(0)
         spread = np.sqrt(np.maximum(squares / count - (sums / count) ** 2, 0))

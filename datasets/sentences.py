@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,12 +15,17 @@ MAX_VOCABULARY = 1_000_000
 _LINK = re.compile(r"\b(?:https?://|ftp://|www\.)\S*[\w/]")
 _TOKEN = re.compile(r"<URL>|[\w'-]+|\S")
 _END_OF_SENTENCE = re.compile(r"(?<=[.!?])\s+(?=[^\sa-z])|\n")
-_PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\xa0", "''\"\"-- ")
+
+
+def plain(text: str) -> str:
+    """Accents composed, and a word processor's quotes, dashes and spaces as they were typed."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_AS_TYPED)
 
 
 def tokenized(text: str) -> str:
     """Lower case, links as `<URL>`, punctuation but `'` and `-` split off, and single spaces."""
-    return " ".join(_TOKEN.findall(_LINK.sub(" <URL> ", text.lower().translate(_PLAIN_QUOTES))))
+    return " ".join(_TOKEN.findall(_LINK.sub(" <URL> ", plain(text).lower())))
 
 
 def sentences(text: str) -> list[str]:

@@ -62,19 +62,22 @@ def _parser(schema: Schema) -> Callable[[list[bytes], str], dict[str, np.ndarray
         dtype = tf.as_dtype(name)
         return tf.int64 if dtype.is_integer else tf.float32 if dtype.is_floating else tf.string
 
-    features = {
-        name: tf.io.FixedLenFeature(field.shape, stored(field.dtype))
-        for name, field in schema.fields.items()
-    }
+    # The bare operation: for a small client, `tf.io.parse_example` costs more than the parsing.
     with tf.init_scope():
-        traced = tf.function(
-            lambda protos: tf.io.parse_example(protos, features), autograph=False
-        ).get_concrete_function(tf.TensorSpec([None], tf.string))
+        nothing, fields = tf.constant([], tf.string), schema.fields.values()
+        arguments = dict.fromkeys(("names", "sparse_keys", "ragged_keys"), nothing) | {
+            "dense_keys": tf.constant(list(schema.fields)),
+            "dense_defaults": [tf.constant([], stored(field.dtype)) for field in fields],
+            "dense_shapes": [list(field.shape) for field in fields],
+            "num_sparse": 0,
+            **{name: [] for name in ("sparse_types", "ragged_value_types", "ragged_split_types")},
+        }
 
     def parse(protos: list[bytes], place: str) -> dict[str, np.ndarray]:
         try:
             with tf.init_scope():
-                values = traced(tf.constant(protos, tf.string))
+                serialized = tf.constant(protos, tf.string)
+                values = tf.raw_ops.ParseExampleV2(serialized=serialized, **arguments).dense_values
         except tf.errors.InvalidArgumentError:
             needed = ", ".join(
                 f"`{name}` {stored(field.dtype).name}{list(field.shape)}"
@@ -84,6 +87,6 @@ def _parser(schema: Schema) -> Callable[[list[bytes], str], dict[str, np.ndarray
                 f"{place} is not {schema.name} data: each example must be a tf.train.Example "
                 f"with {needed}. Give this task's file, or choose another task."
             ) from None
-        return {name: value.numpy() for name, value in values.items()}
+        return {name: value.numpy() for name, value in zip(schema.fields, values, strict=True)}
 
     return parse

@@ -40,7 +40,8 @@ def store(blocks: Iterator[Block], reading: Reading, target: Path) -> None:
     blocks = filter(len, blocks)
     first = next(blocks, None)
     if first is None:
-        raise ValueError(f"{reading.name} holds no records. {'; '.join(reading.remarks())}".strip())
+        counts = "".join(f"; {remark}" for remark in reading.remarks() if "left out" in remark)
+        raise ValueError(f"{reading.name} holds no records{counts}.")
     conversion, codes = Conversion(first, reading), Codes()
     records, keys = Spool(reading.scratch), Spool(reading.scratch)
     for block in itertools.chain([first], blocks):

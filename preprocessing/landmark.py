@@ -23,7 +23,7 @@ def fields_of(record_spec: Any) -> dict[str, Field]:
 
 
 class _AnySizes(Pipeline):
-    def stream(self, records: tf.data.Dataset) -> tf.data.Dataset:
+    def stream(self, records: Any) -> tf.data.Dataset:
         """Decoded images of different sizes make no batch, so they travel as lossless PNG."""
 
         def packed(record: Any) -> Any:
@@ -60,7 +60,7 @@ def create_preprocess_fn(
 
     def finish(rows: Any, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         images, classes = rows
-        draws = tf.random.stateless_uniform([tf.shape(images)[0], 3], seed)
+        draws = tf.random.stateless_uniform(tf.stack([tf.shape(images)[0], 3]), seed)
         spec = tf.TensorSpec([IMAGE_SIZE, IMAGE_SIZE, 3])
         crops = tf.map_fn(lambda pair: crop(*pair), (images, draws), fn_output_signature=spec)
         return crops * (2 / 255) - 1, classes

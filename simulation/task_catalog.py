@@ -124,13 +124,14 @@ def _custom_task(experiment: Settings, spec: ClientSpec) -> tuple[BaselineTask, 
     task = factory(spec) if experiment.data == "synthetic" else factory(spec, experiment.data)
     if not isinstance(task, BaselineTask):
         raise ValueError(f"{experiment.task} must return a BaselineTask, found {task!r}.")
-    train = task.datasets.train_data
+    splits: Any = task.datasets  # its test data may be central
+    train = splits.train_data
     first = train.create_tf_dataset_for_client(train.client_ids[0]).take(16)
     sample = [column for record in first.as_numpy_iterator() for column in tf.nest.flatten(record)]
     return task, FederatedData(
         train=train,
-        test=task.datasets.test_data,
-        validation=task.datasets.validation_data,
+        test=splits.test_data,
+        validation=splits.validation_data,
         description=f"the data of {experiment.task}",
         is_synthetic=False,
         fingerprint=fingerprint_of(list(train.client_ids), *sample),

@@ -91,6 +91,9 @@ def _read(path: Path, reading: Reading) -> Generator[Block]:
         return
     splits = {file: _split_of(file.relative_to(root)) for file in files}
     if any(splits.values()):
+        # LEAF keeps the steps of its work beside `train` and `test`.
+        for file in (file for file in files if not splits[file] and read is not leaf.read):
+            raise ValueError(f"{file} is not named as a train or test file, as others there are.")
         reading.left_out["files of no split"] += sum(not split for split in splits.values())
         splits = {file: split for file, split in splits.items() if split}
     if not path.is_dir() and len(files) > 1:
@@ -106,7 +109,10 @@ def _fallback(path: Path, files: list[Path], reading: Reading) -> Any:
     """The reader for one file that no name gives away."""
     if len(files) == 1 and re.search(r"\.xml(\.gz)?$", files[0].name, re.I):
         return posts.read
-    if len(files) == 1 and any(getattr(reading.options, name) for name in _TABLE_OPTIONS):
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{path} is a spreadsheet. Save it as CSV.")
+    is_table = any(getattr(reading.options, name) for name in _TABLE_OPTIONS)
+    if len(files) == 1 and (is_table or reading.kind == "tabular"):
         return tables.read
     if len(files) == 1 and (reading.kind == "shakespeare" or files[0].suffix.lower() == ".txt"):
         return play_text.read

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .reading import as_text, plain
+from ..sentences import plain
+from .reading import as_text
 from .table_files import Chunk
 
 _SAMPLE = 500
@@ -77,7 +78,7 @@ def texts(chunk: Chunk, column: str) -> list[str]:
         for row in (row for row, cell in enumerate(cells) if isinstance(cell, dict | list)):
             _refuse(chunk, column, row, "which is not one value. Name it in ignore_columns")
         cells = list(map(as_text, cells))
-    return [cell if cell.isascii() else plain(cell) for cell in cells]
+    return list(map(plain, cells))
 
 
 def names(chunk: Chunk, column: str, *, fold_case: bool) -> list[str]:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from .reading import Block, Reading, numbered, plain
+from ..sentences import plain
+from .reading import Block, Reading, numbered
 
 _MAX_BYTES = 2**28  # fifty times Shakespeare's complete works
 _LABEL = re.compile(r"\s*(\S[^:]{0,59}?)\s*:")

@@ -123,8 +123,8 @@ def _rows(path: Path) -> Iterator[list[tuple[int, dict[str, str]]]]:
 
     def refuse(name: str, *_: Any) -> None:
         raise ValueError(
-            f"{path}, line {parser.CurrentLineNumber} declares the entity {name!r}. Entities can "
-            "expand without bound, and a dump has none."
+            f"line {parser.CurrentLineNumber} declares the entity {name!r}; entities can expand "
+            "without bound, and a dump has none"
         )
 
     parser.StartElementHandler, parser.EntityDeclHandler = start, refuse
@@ -132,8 +132,10 @@ def _rows(path: Path) -> Iterator[list[tuple[int, dict[str, str]]]]:
         while True:
             try:
                 parser.Parse(chunk := file.read(2**20), not chunk)
-            except (expat.ExpatError, LookupError) as error:
-                raise ValueError(f"{path} is cut short or is not valid XML ({error}).") from None
+            except (expat.ExpatError, LookupError, ValueError) as error:
+                raise ValueError(
+                    f"{path} is cut short, or is not the XML of a dump ({error})."
+                ) from None
             yield rows.copy()
             rows.clear()
             if not chunk:

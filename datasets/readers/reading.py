@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import gzip
 import re
-import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -117,11 +116,6 @@ def splits_from(values: Sequence[Any], place: Callable[[int], str]) -> list[str]
 
 def listing(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
-
-
-def plain(text: str) -> str:
-    """What looks the same must be the same bytes, which are what a model reads."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def as_text(value: Any) -> str:

@@ -11,13 +11,14 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .reading import Reading, opened
 
-_CELLS_A_CHUNK, _ROWS_A_CHUNK = 2**18, 2**13
+_CELLS_A_CHUNK = 2**15  # few enough to stay in the processor's cache
+_MIN_ROWS_A_CHUNK, _ROWS_A_CHUNK, _BYTES_A_CHUNK = 2**7, 2**13, 2**22
 _MAX_LINES_ABOVE_HEADER, _MAX_LINE = 100, 2**26
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _SEPARATORS = "\t;|,"
@@ -28,7 +29,7 @@ class Chunk:
     """Cells by the `key` of their column's name; each column's name; each row's number."""
 
     path: Path
-    cells: dict[str, Sequence[Any]]
+    cells: Mapping[str, Sequence[Any]]
     names: dict[str, str]
     rows: Sequence[int]
     separator: str | None = None
@@ -92,7 +93,7 @@ def _header(head: list[str], wanted: Collection[str]) -> tuple[int, str]:
 def _delimited(path: Path, wanted: Collection[str], reading: Reading) -> Iterator[Chunk]:
     lines, number = _lines(path), 0
     head = list(itertools.islice(lines, _MAX_LINES_ABOVE_HEADER))
-    if not head:
+    if not any(map(str.strip, head)):
         return
     try:
         above, separator = _header(head, wanted)
@@ -115,10 +116,16 @@ def _delimited(path: Path, wanted: Collection[str], reading: Reading) -> Iterato
             cells = {name: columns[at] for name, at in zip(names, named, strict=True)}
             return Chunk(path, cells, names, numbers, separator)
 
-        kept, numbers, size = [], [], min(_ROWS_A_CHUNK, 1 + _CELLS_A_CHUNK // width)
+        kept, numbers, size = (
+            [],
+            [],
+            min(_ROWS_A_CHUNK, max(_MIN_ROWS_A_CHUNK, _CELLS_A_CHUNK // width)),
+        )
         for number, row in enumerate(rows, above + 2):
             if not "".join(row).strip() or row == header:
-                reading.left_out["repeated headers" if row == header else "blank rows"] += 1
+                reading.left_out[
+                    "repeated headers" if any(row) and row == header else "blank rows"
+                ] += 1
                 continue
             if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
                 raise ValueError(
@@ -162,7 +169,7 @@ def _json_lines(path: Path, reading: Reading) -> Iterator[Chunk]:
         names |= _names(record, f"{path}, row {number}")
         kept.append({key(name): value for name, value in record.items()})
         numbers.append(number)
-        if len(kept) == _ROWS_A_CHUNK or (size := size + len(line)) > 64 * _CELLS_A_CHUNK:
+        if len(kept) == _ROWS_A_CHUNK or (size := size + len(line)) > _BYTES_A_CHUNK:
             yield chunk()
             kept, numbers, size = [], [], 0
     if kept:
@@ -183,7 +190,7 @@ def _parquet(path: Path) -> Iterator[Chunk]:
             }
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             row_bytes = sum(g.total_byte_size for g in groups) // max(1, file.metadata.num_rows)
-            size = min(_ROWS_A_CHUNK, 1 + 16 * _CELLS_A_CHUNK // (row_bytes + 16 * len(names)))
+            size = min(_ROWS_A_CHUNK, 1 + _BYTES_A_CHUNK // (row_bytes + 16 * len(names)))
             for batch in file.iter_batches(size):
                 cells = {name: c.to_pylist() for name, c in zip(names, batch.columns, strict=True)}
                 yield Chunk(path, cells, names, range(start, start + len(batch)), None, classes)

@@ -12,7 +12,7 @@ from typing import Any
 from .reading import Block, Reading
 
 _SNIPPET = 160  # with its two markers, two full rows of the character task
-_MIN_WINDOW = 4
+_LEAF_WINDOW = 80
 
 
 def joined(blocks: Iterable[Block], reading: Reading) -> Iterator[Block]:
@@ -52,7 +52,8 @@ def _are_windows(block: Block) -> bool:
     texts, labels = block.fields.get("text"), block.fields.get("label")
     if not (texts and labels) or set(map(len, labels)) != {1} or "".join(labels).isdecimal():
         return False
-    return len(set(map(len, texts))) == 1 and len(texts[0]) >= _MIN_WINDOW
+    slides = (x[1:] + y == after for x, y, after in zip(texts, labels, texts[1:], strict=False))
+    return len(set(map(len, texts))) == 1 and (len(texts[0]) == _LEAF_WINDOW or any(slides))
 
 
 def _cut(key: Any, text: str) -> list[Any]:

@@ -83,6 +83,7 @@ def test_a_table_saved_another_way_is_the_same_data(load, name, content):
         (TABLE.replace("2.5", '"2,500"'), {}, "row 3: .*'2,500'.*thousands"),
         (TABLE.replace("2.5", '"2,5"'), {}, "row 2: .*'1.5'.*decimal comma"),
         (TABLE.replace("\n7,", "\n,"), {}, "row 3: the column 'client_id' has no value"),
+        (TABLE.replace("no", "N/A", 1), {}, "row 3: the label is missing"),
         (TABLE.replace("Oslo", '"Oslo'), {}, "row 5: .*quotes"),
         (TABLE.replace("test", "later"), {}, "row 5: the split is 'later'"),
         (TABLE.replace("town", "Size"), {}, "'size' and 'Size' have one name"),
