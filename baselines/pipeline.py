@@ -69,14 +69,13 @@ class Pipeline:
         parallel = {"num_parallel_calls": self.num_parallel_calls, "deterministic": True}
         records = self._schedule(records)
         if self.rows_per_record is None:
-            rows = records.batch(self.spec.batch_size).map(_packed(self.encode), **parallel)
+            rows = records.batch(self.spec.batch_size).map(_for_map(self.encode), **parallel)
         else:
-            rows = records.batch(_RECORDS_PER_ENCODING).map(_packed(self.encode), **parallel)
+            rows = records.batch(_RECORDS_PER_ENCODING).map(_for_map(self.encode), **parallel)
             rows = rows.unbatch().batch(self.spec.batch_size)
         seeds = tf.data.Dataset.random(self.debug_seed, rerandomize_each_iteration=True).batch(2)
-        return tf.data.Dataset.zip((rows, seeds)).map(
-            lambda batch, seed: densify(self.finish(batch, tf.ensure_shape(seed, [2]))), **parallel
-        )
+        finish = _for_map(lambda pair: densify(self.finish(pair[0], tf.ensure_shape(pair[1], [2]))))
+        return tf.data.Dataset.zip((rows, seeds)).map(finish, **parallel)
 
     def _schedule(self, records: tf.data.Dataset) -> tf.data.Dataset:
         if self.shuffle_buffer_size > 1:
@@ -166,9 +165,11 @@ def densify(batch: Any) -> Any:
     return tf.nest.map_structure(dense, batch)
 
 
-def _packed(function: Callable[[Any], Any]) -> Callable[..., Any]:
-    """Undoes `map`'s habit of passing a tuple as separate arguments."""
-    return lambda *parts: function(parts[0] if len(parts) == 1 else parts)
+def _for_map(function: Callable[[Any], Any]) -> Callable[..., Any]:
+    """Traced as the engine traces it: on a whole tuple, and without AutoGraph."""
+    return tf.autograph.experimental.do_not_convert(
+        lambda *parts: function(parts[0] if len(parts) == 1 else parts)
+    )
 
 
 def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class _ClientCache:
         return columns
 
 
-_CACHE = _ClientCache(256 * 2**20)
+_CACHE = _ClientCache(96 * 2**20)
 
 
 def on_demand(

@@ -109,7 +109,9 @@ class Rounds:
             own = functools.partial(self._own, self.recall(state), "pooled", ())
             jobs = [Job("pooled", data, draws, own)]
         # What the plan did holds even if no update comes back: a clock, say, has moved on.
-        state = state._replace(round_num=round_num + 1, distributor=server.distributor, privacy=ledger)
+        state = state._replace(
+            round_num=round_num + 1, distributor=server.distributor, privacy=ledger
+        )
         memory = state.client_memory.writer(self._memory_bytes)
 
         def receive(place: int, kept: Kept) -> None:
