@@ -96,6 +96,10 @@ class Checkpoints:
         with opened(self.path(round_num)) as arrays:
             parts = read_nest(arrays, _without_memory(like), "state")
             rounds, entries = arrays["client_files"].tolist(), int(arrays["client_entries"])
+        try:
+            parts["global_model_weights"].check_fits(like.global_model_weights)
+        except ValueError as error:
+            raise ValueError(f"{self.path(round_num)} is of another model. {error}") from None
         memory = ClientMemory.from_items(itertools.chain(*map(self._entries, rounds)))
         self._kept, self._memory, self._changed = [_Saved(round_num, rounds, entries)], memory, None
         return like._replace(**parts, client_memory=memory)

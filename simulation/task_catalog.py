@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -13,6 +14,7 @@ import tensorflow as tf
 from .. import tasks
 from ..baselines import BaselineTask, ClientSpec
 from ..datasets import FederatedData, select
+from ..datasets.cache_folder import sampled_digest
 from ..datasets.federated_data import fingerprint_of
 from .presets import is_custom, table
 
@@ -128,6 +130,8 @@ def _custom_task(experiment: Settings, spec: ClientSpec) -> tuple[BaselineTask, 
     train = splits.train_data
     first = train.create_tf_dataset_for_client(train.client_ids[0]).take(16)
     sample = [column for record in first.as_numpy_iterator() for column in tf.nest.flatten(record)]
+    if Path(experiment.data).is_file():
+        sample.append(sampled_digest(Path(experiment.data)))
     return task, FederatedData(
         train=train,
         test=splits.test_data,

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import operator
 import re
 import runpy
 from pathlib import Path
@@ -53,3 +54,13 @@ def test_the_notebook_runs_inside_an_event_loop(tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_name_in_the_reference_exists():
+    rows = re.findall(
+        r"^\| `([\w.]+)` \|(.*)\|.*\|$", (ROOT / "docs/reference.md").read_text(), re.M
+    )
+    assert len(rows) > 10
+    for module, names in rows:
+        for path in (f"{module}.{name}" for name in re.findall(r"`(\w+)`", names)):
+            assert operator.attrgetter(path)(fedsuite) is not None

@@ -7,9 +7,12 @@ import signal
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from fedsuite import simulation
 from fedsuite.simulation import run_folder
+from fedsuite.simulation.checkpoints import Checkpoints
+from fedsuite.simulation.task_catalog import build_task
 from support import toy_task
 
 SETTINGS = {
@@ -110,6 +113,24 @@ def test_a_folder_that_is_in_use_or_is_not_ours_is_refused(copy, tmp_path):
         run_folder.claimed(copy, description).__enter__()
     with pytest.raises(ValueError, match="holds run and is not a run folder"):
         run_folder.claimed(tmp_path, description).__enter__()
+
+
+def test_a_checkpoint_of_a_model_that_has_since_changed_is_refused(finished):
+    weights = finished.state.global_model_weights
+    wider = weights._replace(trainable=[tf.zeros([4, 9]), *weights.trainable[1:]])
+    with pytest.raises(ValueError, match=r"another model.*shape \(4, 9\), found \(4, 6\)"):
+        Checkpoints(finished.folder / "checkpoints").load_newest(
+            finished.state._replace(global_model_weights=wider)
+        )
+
+
+def test_a_custom_tasks_data_file_is_part_of_the_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings, fingerprints = toy_task.experiment("run", data="1").resolved(), set()
+    for content in ("before", "after"):
+        (tmp_path / "1").write_text(content)
+        fingerprints.add(build_task(settings)[1].fingerprint)
+    assert len(fingerprints) == 2
 
 
 def test_the_default_folder_follows_the_settings_that_change_results(finished):
