@@ -22,7 +22,7 @@ def compiled_convolution(call: Call) -> Iterator[Patch]:
             yield Patch(layer, "convolution_op", functools.partial(_convolve, layer))
 
 
-def _convolve(layer: Any, inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
+def _convolve(layer: Any, inputs: Any, kernel: Any) -> tf.Tensor:
     kernel = tf.convert_to_tensor(kernel)
     paddings, windows = [], []
     for size, width, stride in zip(

@@ -67,12 +67,13 @@ def _scan(step: _Step, weights: _Tensors, inputs: Any, real: Any, first: _Tensor
                 with tf.GradientTape(watch_accessed_variables=False) as tape:
                     tape.watch([own, x, carried])
                     results = step(own, x, is_real, carried)
-                d_weights, d_x, d_carried = tape.gradient(
+                gradients: Any = tape.gradient(
                     results,
                     (own, x, carried),
                     list(map(tf.add, sums[1], d_now)),
                     tf.UnconnectedGradients.ZERO,
                 )
+                d_weights, d_x, d_carried = gradients
                 return (list(map(tf.add, sums[0], d_weights)), d_carried), [d_x]
 
             before = [tf.concat([a[None], b[:-1]], 0) for a, b in zip(first, after, strict=True)]
