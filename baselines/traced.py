@@ -1,7 +1,7 @@
 """Functions that are traced exactly once, and are cheap to call."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Traced:
     def __init__(self, function: Callable[..., Any], *specs: Any, **options: Any) -> None:
         self.argument_specs = specs_of(specs)
         flat_specs = tf.nest.flatten(self.argument_specs, expand_composites=True)
+        self._options = options
         self._dtypes = [spec.dtype for spec in flat_specs]
 
         def flat_function(*tensors: tf.Tensor) -> list[tf.Tensor]:
@@ -39,14 +40,20 @@ class Traced:
             self.output_specs = specs_of(outputs)
             return list(map(tf.convert_to_tensor, tf.nest.flatten(outputs, expand_composites=True)))
 
-        traceable = tf.function(flat_function, autograph=False, **options)
-        self.concrete = traceable.get_concrete_function(*flat_specs)
+        self.concrete = self._trace(flat_function, flat_specs)
         self._pack = _packer(self.output_specs)
 
     def __call__(self, *arguments: Any) -> Any:
         values = tf.nest.flatten(arguments, expand_composites=True)
         tensors = [_tensor(*pair) for pair in zip(values, self._dtypes, strict=True)]
-        return self._pack(iter(self.concrete._call_flat(tensors, self.concrete.captured_inputs)))
+        return self._pack(iter(self._run(tensors)))
+
+    def _trace(self, flat_function: Callable[..., Any], flat_specs: Sequence[Any]) -> Any:
+        traceable = tf.function(flat_function, autograph=False, **self._options)
+        return traceable.get_concrete_function(*flat_specs)
+
+    def _run(self, tensors: list[tf.Tensor]) -> Sequence[tf.Tensor]:
+        return self.concrete._call_flat(tensors, self.concrete.captured_inputs)
 
 
 def _tensor(value: Any, dtype: tf.DType) -> tf.Tensor:

@@ -1,16 +1,15 @@
-"""How TensorFlow should run a lane's graph."""
+"""How TensorFlow runs a lane's graph: in order on the lane's own thread, where it can."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, execute
 from tensorflow.python.util import _pywrap_util_port
 
+from ..baselines.traced import Traced
 from . import kernels
 
-_IN_ORDER = "SINGLE_THREADED_EXECUTOR"
 # oneDNN's versions of these are much faster, and are swapped in only for the default executor.
 _BETTER_WITH_ONEDNN = (
     "Conv2D",
@@ -23,24 +22,46 @@ _BETTER_WITH_ONEDNN = (
 )
 
 
-def call_options(graph: tf.Graph) -> Any:
-    """The options under which a graph runs fastest; None to leave them as they are.
+class LaneFunction(Traced):
+    """A `Traced` whose operations, on a CPU, run one after another on the thread that calls it.
 
-    A client's steps have little to run side by side, so on a CPU its operations go one after
-    another, with no scheduler between them. Grappler would take a second and gain nothing.
+    TensorFlow hands every function call to its thread pool. The one exception is a `While`
+    executed eagerly, whose body runs in place with no scheduler. So the function is traced as the
+    body of a loop of one turn, which needs the types of its `results` beforehand.
+
+    Attributes:
+        in_order: False if the graph needs the pool after all, and is called as usual.
     """
-    if not (kernels.enabled() and _has_one_device()):
-        return None
-    config = context.context().config
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    if not any(map(_needs_scheduler, _nodes(graph))):
-        config.experimental.executor_type = _IN_ORDER
-    return context.FunctionCallOptions(config.experimental.executor_type, config)
 
+    def __init__(self, function: Callable[..., Any], *specs: Any, results: Any, cpu: bool) -> None:
+        result_types = [part.dtype for part in tf.nest.flatten(results, expand_composites=True)]
+        self._blanks = [tf.zeros([0], dtype) for dtype in result_types]
+        self._first_turn = tf.constant(True)
+        super().__init__(function, *specs)
+        needs_pool = any(map(_needs_pool, _nodes(self.concrete.graph)))
+        self.in_order = cpu and kernels.enabled() and not needs_pool
+        types = [tensor.dtype for tensor in self.concrete.inputs]
+        self._again = Traced(lambda again, *_: again, *(tf.TensorSpec(None, t) for t in types))
+        cond, body = self._again.concrete, self.concrete
+        self._loop = "T", [t.as_datatype_enum for t in types], "cond", cond, "body", body
 
-def _has_one_device() -> bool:
-    """With more, a graph may be split into parts that wait for each other."""
-    return len(tf.config.list_logical_devices()) == 1
+    def _trace(self, flat_function: Callable[..., Any], flat_specs: Sequence[Any]) -> Any:
+        count = len(self._blanks)
+
+        def body(again: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
+            results = flat_function(*tensors[count:])
+            captured = tf.compat.v1.get_default_graph().internal_captures
+            return [tf.constant(False), *results, *tensors[count:], *captured]
+
+        loop_specs = [tf.TensorSpec(None, t.dtype) for t in (self._first_turn, *self._blanks)]
+        return super()._trace(body, [*loop_specs, *flat_specs])
+
+    def _run(self, tensors: list[tf.Tensor]) -> Sequence[tf.Tensor]:
+        tensors = [self._first_turn, *self._blanks, *tensors]
+        if not self.in_order:
+            return super()._run(tensors)[1:]
+        tensors += self.concrete.captured_inputs
+        return execute.execute(b"While", len(tensors), tensors, self._loop, context.context())[1:]
 
 
 def _nodes(graph: Any) -> Iterator[Any]:
@@ -50,21 +71,9 @@ def _nodes(graph: Any) -> Iterator[Any]:
         yield from function.cached_definition.node_def
 
 
-def _needs_scheduler(node: Any) -> bool:
-    # A branch or a nested call is handed to the thread pool. Lanes that ran in order would
-    # wait for it while holding all of the pool's threads.
+def _needs_pool(node: Any) -> bool:
+    # A branch or a nested call is handed to the pool. Branches that ran in order there would wait
+    # for their own branches while holding all of its threads.
     if any(attr.HasField("func") or attr.list.func for attr in node.attr.values()):
         return node.op not in ("While", "StatelessWhile")
     return _pywrap_util_port.IsMklEnabled() and any(part in node.op for part in _BETTER_WITH_ONEDNN)
-
-
-@contextlib.contextmanager
-def calling_with(options: Any) -> Iterator[None]:
-    """This thread's calls use `options` inside."""
-    runtime = context.context()
-    outer = runtime.function_call_options
-    runtime.function_call_options = options or outer
-    try:
-        yield
-    finally:
-        runtime.function_call_options = outer

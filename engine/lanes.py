@@ -9,30 +9,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from ..baselines.traced import Traced
-from ..mesh import Placement
+from ..mesh import Placement, usable_cores
 from ..models import ModelWeights
 from . import kernels
 from .client_graph import ClientInputs, ClientOutputs
-from .execution import call_options, calling_with
+from .execution import LaneFunction
 from .feeds import POSITIONS
+from .lane_thread import LaneThread
 from .nests import add
 from .program import PassResult
 from .round_work import RoundSpecs, RoundWork, blaming, deal
-
-
-def _set_up_thread() -> None:
-    """Turns off Grappler's memory optimizer for the calls that this thread makes.
-
-    It rewrites large sums to use named scratch variables, which concurrent calls would share.
-    """
-    options = context.context().function_call_options
-    config = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
-    rewrites = config.graph_options.rewrite_options
-    rewrites.memory_optimization = rewrites.NO_MEM_OPT
-    options.config_proto_serialized = config
 
 
 class Lanes:
@@ -41,16 +29,18 @@ class Lanes:
     def __init__(self, specs: RoundSpecs, placement: Placement) -> None:
         self._graph = graph = specs.graph
         self._devices = placement.lanes
-        self._threads = concurrent.futures.ThreadPoolExecutor(
-            len(self._devices), "fedsuite-lane", _set_up_thread
-        )
+        self._threads = [LaneThread() for _ in self._devices]
         self._nothing = specs.nothing
         # Sums go from client to client as flat lists: rebuilding a nest holds up the other lanes.
         self._zeros = tf.nest.flatten(specs.nothing)
         feeds = [(reader.array_specs, POSITIONS) for reader in graph.readers]
         row_ids = [POSITIONS for _ in graph.fetched]
-        self._client = Traced(self._trace_client, *specs.arguments, feeds, row_ids, self._zeros)
-        self._options = call_options(self._client.concrete.graph)
+        self._client = LaneFunction(
+            self._trace_client,
+            *(*specs.arguments, feeds, row_ids, self._zeros),
+            results=specs.outputs,
+            cpu=placement.device_type == "CPU",
+        )
         self._add = Traced(add, self._zeros, self._zeros)
 
     def _trace_client(
@@ -86,11 +76,11 @@ class Lanes:
     def run(self, work: RoundWork) -> Any:
         """The sum over the round's usable clients."""
         stop = threading.Event()
-        hands = zip(self._devices, deal(work.costs, len(self._devices)), strict=True)
+        hands = deal(work.costs, min(len(self._devices), len(work.jobs)))
+        cores = max(1, usable_cores() // len(hands))
         lanes = [
-            self._threads.submit(self._run_lane, work, device, ranks, stop)
-            for device, ranks in hands
-            if ranks
+            thread.submit(functools.partial(self._run_lane, work, device, ranks, stop), cores)
+            for thread, device, ranks in zip(self._threads, self._devices, hands, strict=False)
         ]
         try:
             concurrent.futures.wait(lanes, return_when=concurrent.futures.FIRST_EXCEPTION)
@@ -109,7 +99,7 @@ class Lanes:
                 break
             inputs, feeds, row_ids = work.load(rank)
             arrays = [(feed.arrays, feed.positions) for feed in feeds]
-            with tf.device(device), calling_with(self._options), blaming(work.jobs[rank]):
+            with tf.device(device), blaming(work.jobs[rank]):
                 outputs = self._client(work.weights, work.shared, inputs, arrays, row_ids, total)
             if outputs.usable:
                 total = outputs.summed

@@ -36,7 +36,7 @@ from .embedding_config import (
     log_tpu_embedding_configuration,
 )
 from .embedding_tables import Table, find_tables
-from .placement import Devices, Placement, place
+from .placement import Devices, Placement, place, usable_cores
 from .planner import MeshPlan, plan_mesh
 from .reprs import dict_wrapper_repr, layer_repr, layer_repr_no_children, list_wrapper_repr
 from .summary import MeshSummary, TableShard, summarize_mesh
@@ -82,4 +82,5 @@ __all__ = [
     "set_logical_devices_to_at_least",
     "sum_across_hosts",
     "summarize_mesh",
+    "usable_cores",
 ]

@@ -154,7 +154,7 @@ def _from_text(text: str) -> Placement:
 
 def _on_cpu(count: int | None) -> Placement:
     cpu = "/device:CPU:0"
-    return _with_cluster(Placement(None, (cpu,) * (count or _usable_cores()), (cpu,)))
+    return _with_cluster(Placement(None, (cpu,) * (count or usable_cores()), (cpu,)))
 
 
 def _on_logical_cpus(count: int | None) -> Placement:
@@ -225,7 +225,8 @@ def _with_cluster(local: Placement) -> Placement:
     )
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
+    """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
