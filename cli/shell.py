@@ -25,12 +25,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def start_tensorflow(clients_at_once: int | None = None) -> None:
-    """Tunes TensorFlow. With at least two cores for each client, operations share all cores."""
+    """Tunes TensorFlow. With at least two cores for each client, the cores are shared out."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     spare = clients_at_once is not None and cores >= 2 * clients_at_once
-    importlib.import_module("fedsuite").configure(threads_per_op=cores if spare else 1)
+    importlib.import_module("fedsuite").configure(threads_per_op=0 if spare else 1)
 
 
 @contextlib.contextmanager

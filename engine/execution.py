@@ -41,7 +41,7 @@ class LaneFunction(Traced):
         needs_pool = any(map(_needs_pool, _nodes(self.concrete.graph)))
         self.in_order = cpu and kernels.enabled() and not needs_pool
         types = [tensor.dtype for tensor in self.concrete.inputs]
-        self._again = Traced(lambda again, *_: again, *(tf.TensorSpec(None, t) for t in types))
+        self._again = Traced(lambda again, *_: again, *map(_any_shape, types))
         cond, body = self._again.concrete, self.concrete
         self._loop = "T", [t.as_datatype_enum for t in types], "cond", cond, "body", body
 
@@ -53,7 +53,7 @@ class LaneFunction(Traced):
             captured = tf.compat.v1.get_default_graph().internal_captures
             return [tf.constant(False), *results, *tensors[count:], *captured]
 
-        loop_specs = [tf.TensorSpec(None, t.dtype) for t in (self._first_turn, *self._blanks)]
+        loop_specs = [_any_shape(t.dtype) for t in (self._first_turn, *self._blanks)]
         return super()._trace(body, [*loop_specs, *flat_specs])
 
     def _run(self, tensors: list[tf.Tensor]) -> Sequence[tf.Tensor]:
@@ -62,6 +62,10 @@ class LaneFunction(Traced):
             return super()._run(tensors)[1:]
         tensors += self.concrete.captured_inputs
         return execute.execute(b"While", len(tensors), tensors, self._loop, context.context())[1:]
+
+
+def _any_shape(dtype: tf.DType) -> tf.TensorSpec:
+    return tf.TensorSpec(tf.TensorShape(None), dtype)
 
 
 def _nodes(graph: Any) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """The one place that changes process-wide settings."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -14,7 +15,7 @@ def configure(*, threads_per_op: int = 1, logical_cpus: int = 1, quiet: bool = T
 
     Args:
         threads_per_op: Threads that one operation may use. One is fastest when every core has a
-            client of its own; raise it when there are many more cores than clients a round.
+            client of its own. With more cores than clients a round, 0 shares them out evenly.
         logical_cpus: Splits the CPU into this many devices, to try a mesh without one.
         quiet: Hides TensorFlow's own log lines.
 
@@ -24,7 +25,7 @@ def configure(*, threads_per_op: int = 1, logical_cpus: int = 1, quiet: bool = T
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if quiet:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with _stderr_discarded() if quiet else contextlib.nullcontext():
+    with _never_collected(), _stderr_discarded() if quiet else contextlib.nullcontext():
         import tensorflow as tf
 
     if quiet:
@@ -33,6 +34,19 @@ def configure(*, threads_per_op: int = 1, logical_cpus: int = 1, quiet: bool = T
     if logical_cpus > 1:
         mesh = importlib.import_module("fedsuite.mesh")
         mesh.set_logical_devices_to_at_least("CPU", logical_cpus)
+
+
+@contextlib.contextmanager
+def _never_collected() -> Iterator[None]:
+    """Modules live for good. Scanning them for garbage is a tenth of a run's start-up."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

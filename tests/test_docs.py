@@ -26,7 +26,7 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.setattr(fedsuite, "configure", lambda **options: None)  # The suite has called it.
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page):
     namespace = {"__name__": "__main__"}
     for block in python_blocks(page):

@@ -47,21 +47,28 @@ def _lstm(
     spare = 0 if 4 * cell.units % _CACHE_PERIOD else 4
 
     def widened(weight: Any, spare_rows: int = 0) -> tf.Tensor:
-        gates = tf.reshape(weight, [-1, 4, cell.units])
-        gates = tf.pad(gates, [[0, spare_rows], [0, 0], [0, spare]]) if spare else gates
-        return tf.reshape(gates, [-1, 4 * (cell.units + spare)])
+        gates = _with_zeros(tf.reshape(weight, [-1, cell.units]), spare, axis=1)
+        return _with_zeros(tf.reshape(gates, [-1, 4 * (cell.units + spare)]), spare_rows, axis=0)
 
     projected = tf.matmul(tf.gather_nd(sequences, tokens), widened(cell.kernel))
     if cell.use_bias:
         projected = tf.nn.bias_add(projected, tf.reshape(widened(cell.bias), [-1]))
-    outputs = _recur(projected, widened(cell.recurrent_kernel, spare), sizes)[:, : cell.units]
+    outputs = _recur(projected, widened(cell.recurrent_kernel, spare), sizes)
+    if spare:
+        outputs, _ = tf.split(outputs, [cell.units, spare], axis=1)
     if layer.zero_output_for_mask:
         latest = tf.where(mask, latest, 0)
     latest = tf.ensure_shape(latest, sequences.shape[:2])
-    outputs = tf.pad(outputs, [[1, 0], [0, 0]])
+    outputs = tf.concat([tf.zeros([1, cell.units]), outputs], axis=0)
     if layer.return_sequences:
         return Repeats(outputs, latest).tensor()
     return tf.gather(outputs, latest[:, -1])
+
+
+def _with_zeros(matrix: Any, count: int, axis: int) -> tf.Tensor:
+    """`concat` and its gradient copy whole rows; `pad` and slicing go entry by entry."""
+    shape = [count if each == axis else size for each, size in enumerate(matrix.shape)]
+    return tf.concat([matrix, tf.zeros(shape)], axis) if count else matrix
 
 
 def _pack(mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
