@@ -7,14 +7,14 @@ for whoever iterates a dataset, and the engine, which indexes a client's arrays.
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..datasets import ClientDataset, RecordDataset, take_rows
+from ..datasets import RecordDataset
+from .batch_dataset import ArrayBatchDataset, BatchDataset
 from .client_spec import ClientSpec
 from .traced import Traced
 
@@ -50,6 +50,8 @@ class Pipeline:
 
     def __call__(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         if isinstance(dataset, RecordDataset):
+            return ArrayBatchDataset(dataset, self)
+        if tf.executing_eagerly() and all(map(_stacks, tf.nest.flatten(dataset.element_spec))):
             return BatchDataset(dataset, self)
         return self.stream(dataset)
 
@@ -67,7 +69,7 @@ class Pipeline:
     def stream(self, records: tf.data.Dataset) -> tf.data.Dataset:
         """The pipeline as `tf.data` operations."""
         parallel = {"num_parallel_calls": self.num_parallel_calls, "deterministic": True}
-        records = self._schedule(records)
+        records = self.schedule(records)
         if self.rows_per_record is None:
             rows = records.batch(self.spec.batch_size).map(_for_map(self.encode), **parallel)
         else:
@@ -77,9 +79,11 @@ class Pipeline:
         finish = _for_map(lambda pair: densify(self.finish(pair[0], tf.ensure_shape(pair[1], [2]))))
         return tf.data.Dataset.zip((rows, seeds)).map(finish, **parallel)
 
-    def _schedule(self, records: tf.data.Dataset) -> tf.data.Dataset:
+    def schedule(self, records: tf.data.Dataset, seed: int | None = None) -> tf.data.Dataset:
+        """The records that a client uses, in their order."""
         if self.shuffle_buffer_size > 1:
-            records = records.shuffle(self.shuffle_buffer_size, seed=self.debug_seed)
+            seed = seed if self.debug_seed is None else self.debug_seed
+            records = records.shuffle(self.shuffle_buffer_size, seed=seed)
         records = records.repeat(self.spec.num_epochs)
         return records if self.spec.max_elements is None else records.take(self.spec.max_elements)
 
@@ -93,7 +97,7 @@ class Pipeline:
         if used == 0:
             return np.zeros(0, np.int64)
         if self.debug_seed is not None:
-            return next(iter(self._schedule(tf.data.Dataset.range(count)).batch(used))).numpy()
+            return next(iter(self.schedule(tf.data.Dataset.range(count)).batch(used))).numpy()
         epochs = [_shuffled(count, self.shuffle_buffer_size, rng) for _ in range(-(-used // count))]
         return np.concatenate(epochs)[:used]
 
@@ -123,36 +127,6 @@ class _Encoder:
         return self._count(columns).numpy()
 
 
-class BatchDataset(ClientDataset):
-    """Records and the pipeline that batches them, kept apart for the engine."""
-
-    def __init__(self, records: RecordDataset, pipeline: Pipeline) -> None:
-        self.records = records
-        self.pipeline = pipeline
-        self.encoder = pipeline.encoder(records.element_spec)
-        build = functools.partial(pipeline.stream, records)
-        super().__init__(records.client_id, self.encoder.batch_spec, build)
-
-    def estimate_rows(self, *, may_read: bool) -> float:
-        """The rows a round will process. Text has to be read to know how many rows it makes."""
-        used = self.pipeline.num_records_used(self.records.count)
-        if used and may_read and self.pipeline.rows_per_record is not None:
-            return used * float(np.mean(self.encoder.rows_per_record(self.records.read())))
-        return used
-
-    def rows_and_order(self, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
-        """The encoded rows, and the positions in them that make up the batches, end to end."""
-        columns = self.records.read()
-        order = self.pipeline.order(self.records.count, rng)
-        if len(order) < self.records.count:
-            used, order = np.unique(order, return_inverse=True)
-            columns = take_rows(columns, used)
-        if self.pipeline.rows_per_record is not None:
-            counts = self.encoder.rows_per_record(columns)
-            order = _ranges(np.cumsum(counts)[order] - counts[order], counts[order])
-        return self.encoder.rows(columns), order
-
-
 def densify(batch: Any) -> Any:
     """Replaces each `tf.SparseTensor` by a dense one, adding up repeated indices."""
 
@@ -165,16 +139,15 @@ def densify(batch: Any) -> Any:
     return tf.nest.map_structure(dense, batch)
 
 
+def _stacks(spec: tf.TypeSpec) -> bool:
+    return isinstance(spec, tf.TensorSpec) and spec.shape.is_fully_defined()
+
+
 def _for_map(function: Callable[[Any], Any]) -> Callable[..., Any]:
     """Traced as the engine traces it: on a whole tuple, and without AutoGraph."""
     return tf.autograph.experimental.do_not_convert(
         lambda *parts: function(parts[0] if len(parts) == 1 else parts)
     )
-
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`range(start, start + length)` for each pair, end to end."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
 def _shuffled(count: int, buffer_size: int, rng: np.random.Generator) -> np.ndarray:

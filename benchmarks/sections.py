@@ -170,6 +170,14 @@ def _cases_of(bench: Bench) -> dict[str, Callable[..., Step]]:
             for scores in evaluator.per_client(weights, _sample(datasets, round_num, size))
         )
 
+    def plain_clients(train_data: Any) -> Step:
+        def records(name: str) -> tf.data.Dataset:
+            columns = train_data.create_tf_dataset_for_client(name).read()
+            return tf.data.Dataset.from_tensor_slices(columns)
+
+        clients = fs.datasets.ClientData.from_clients_and_tf_fn(train_data.client_ids, records)
+        return bench.training(train_data=clients)
+
     noise = aggregators.DifferentiallyPrivateFactory.gaussian_fixed(0.1, CLIENTS_PER_ROUND, 1.0)
     processes = {
         "plain round": bench.process,
@@ -180,6 +188,7 @@ def _cases_of(bench: Bench) -> dict[str, Callable[..., Step]]:
     if bench.workload is WORKLOADS["2nn"]:
         processes["own Keras model"] = _own_model(bench)
     return {name: functools.partial(bench.training, p) for name, p in processes.items()} | {
+        "clients as tf.data datasets": plain_clients,
         "own tf.data pipeline": functools.partial(
             bench.training, train_preprocess_fn=_own_pipeline(bench)
         ),

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
         ClientDataset,
         RecordDataset,
         Records,
+        read_once,
         take_rows,
+        untuned_options,
         with_client_id,
     )
     from .federated_data import FederatedData
@@ -34,7 +36,9 @@ if TYPE_CHECKING:
 _KINDS = ("cifar100", "emnist", "gldv2", "shakespeare", "stackoverflow", "tabular")
 _NAMES_IN = {
     "client_data": "ClientData DatasetComputation RecordClientData",
-    "client_dataset": "ClientDataset RecordDataset Records take_rows with_client_id",
+    "client_dataset": (
+        "ClientDataset RecordDataset Records read_once take_rows untuned_options with_client_id"
+    ),
     "federated_data": "FederatedData",
     "in_memory": "TestClientData",
     "loading": "load select",

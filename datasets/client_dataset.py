@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,22 @@ def with_client_id(client_id: str, dataset: tf.data.Dataset) -> ClientDataset:
     if isinstance(dataset, ClientDataset) and dataset.client_id == client_id:
         return dataset
     return ClientDataset(client_id, dataset.element_spec, lambda: dataset)
+
+
+def read_once(dataset: tf.data.Dataset) -> Iterator[Any]:
+    """The elements of one client's dataset. Tuning its pipeline would take longer than reading."""
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("its dataset never ends; give `repeat` a count.")
+    return iter(dataset.with_options(untuned_options()))
+
+
+def untuned_options() -> tf.data.Options:
+    """Under these a pipeline runs as it is written, with no rewrites and no prefetching added."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_optimization.inject_prefetch = False
+    return options
 
 
 class RecordDataset(ClientDataset):

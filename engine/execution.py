@@ -65,7 +65,8 @@ class LaneFunction(Traced):
 
 
 def _any_shape(dtype: tf.DType) -> tf.TensorSpec:
-    return tf.TensorSpec(tf.TensorShape(None), dtype)
+    unknown: Any = None
+    return tf.TensorSpec(unknown, dtype)
 
 
 def _nodes(graph: Any) -> Iterator[Any]:

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..baselines import BatchDataset, Pipeline
+from ..datasets import read_once
 from ..models import KerasModel
 from .program import ClientPass, Job
 from .seeds import numpy_generator
@@ -48,7 +49,7 @@ class Feed(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _RowReader:
-    """For our own datasets: encoded rows, and the order in which they are used."""
+    """For our pipelines' datasets: encoded rows, and the order in which they are used."""
 
     pipeline: Pipeline
     encoder: Any
@@ -100,7 +101,8 @@ class _BatchReader:
         ]
 
     def load(self, data: Iterable[Any], seed: np.ndarray) -> tuple[Any, int, int]:
-        batches = [self.model.split(batch) for batch in data]
+        elements = read_once(data) if isinstance(data, tf.data.Dataset) else data
+        batches = [self.model.split(batch) for batch in elements]
         flat = [tf.nest.flatten(batch, expand_composites=True) for batch in batches]
         arrays = []
         for index, part in enumerate(self._parts):
@@ -154,8 +156,6 @@ def reader_for(data: Any, model: KerasModel, client: str) -> Reader:
         _check_batches_fit(data.element_spec, model, client)
         if isinstance(data, BatchDataset):
             return _RowReader(data.pipeline, data.encoder)
-        if data.cardinality() == tf.data.INFINITE_CARDINALITY:
-            raise ValueError(f"The dataset of client {client} never ends; give `repeat` a count.")
     elif not isinstance(data, list | tuple):
         raise TypeError(
             f"Client {client} must be a tf.data.Dataset or a list of batches, found {data!r}."

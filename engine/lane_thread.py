@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from ..datasets import untuned_options
 from . import kernels
 
 
@@ -45,12 +46,9 @@ class _Limited:
                 outcome.set_exception(error)
             return True
 
-        options = tf.data.Options()
+        options = untuned_options()  # Also keeps it from calling ahead.
         options.threading.max_intra_op_parallelism = cores
         options.threading.private_threadpool_size = 1
-        options.autotune.enabled = False
-        options.experimental_optimization.apply_default_optimizations = False
-        options.experimental_optimization.inject_prefetch = False
         turn = tf.autograph.experimental.do_not_convert(
             lambda _: tf.numpy_function(call, [], tf.bool)
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..baselines import BatchDataset
+from ..baselines import ArrayBatchDataset
 from ..datasets import RecordDataset
 from .program import Job
 from .seeds import numpy_generator
@@ -18,7 +18,7 @@ _PIECES_A_COHORT = 64
 
 def as_cohorts(dataset: tf.data.Dataset) -> Iterator[list[Any]]:
     """Lists of stand-in clients that hold exactly the dataset's batches between them."""
-    if isinstance(dataset, BatchDataset) and dataset.pipeline.keeps_records_in_place:
+    if isinstance(dataset, ArrayBatchDataset) and dataset.pipeline.keeps_records_in_place:
         size = _BATCHES_A_PIECE * dataset.pipeline.spec.batch_size
         pieces = map(dataset.pipeline, dataset.records.split(size))
     else:
@@ -33,7 +33,7 @@ def pool(jobs: Sequence[Job]) -> Any:
     Rows are mixed if one pipeline of ours made all the datasets; otherwise whole batches are.
     """
     jobs = sorted(jobs, key=lambda job: job.name)
-    ours = [job.data for job in jobs if isinstance(job.data, BatchDataset)]
+    ours = [job.data for job in jobs if isinstance(job.data, ArrayBatchDataset)]
     if len(ours) == len(jobs) and len({data.encoder for data in ours}) == 1:
         return _Pooled(jobs)
     batches = []
@@ -44,7 +44,7 @@ def pool(jobs: Sequence[Job]) -> Any:
     return [batches[index] for index in numpy_generator(jobs[0].seed).permutation(len(batches))]
 
 
-class _Pooled(BatchDataset):
+class _Pooled(ArrayBatchDataset):
     def __init__(self, jobs: Sequence[Job]) -> None:
         first = jobs[0].data
         parts = [part for job in jobs for part in job.data.records.parts]

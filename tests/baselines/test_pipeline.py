@@ -3,16 +3,21 @@ import pytest
 import tensorflow as tf
 
 from fedsuite.baselines import ClientSpec, Pipeline, densify
-from support.batches import indexed, record_dataset, streamed
+from support.batches import indexed, record_dataset, slices, streamed
 
 
-def numbers(count, spec, **options):
+@pytest.fixture(params=[record_dataset, slices], ids=["arrays", "plain tf.data"])
+def source(request):
+    return request.param
+
+
+def numbers(count, spec, source=record_dataset, **options):
     """The pipeline's dataset for the records 0, 1, ... unconverted."""
     pipeline = Pipeline(spec, 1, lambda records: records["i"], **options)
-    return pipeline(record_dataset(i=np.arange(count)))
+    return pipeline(source(i=np.arange(count)))
 
 
-def repeated(count, spec):
+def repeated(count, spec, source=record_dataset):
     """Record i makes i % 3 rows, so some make none."""
 
     def rows_per_record(records):
@@ -22,7 +27,7 @@ def repeated(count, spec):
         return tf.repeat(records["i"], rows_per_record(records))
 
     pipeline = Pipeline(spec, 1, encode, rows_per_record=rows_per_record)
-    return pipeline(record_dataset(i=np.arange(count)))
+    return pipeline(source(i=np.arange(count)))
 
 
 def as_lists(batches):
@@ -30,24 +35,25 @@ def as_lists(batches):
 
 
 @pytest.mark.parametrize("read", [streamed, indexed])
-def test_repeat_then_take_then_batch(read):
-    assert as_lists(read(numbers(3, ClientSpec(3, 2, 7)))) == [[0, 1], [2, 0], [1, 2], [0]]
+def test_repeat_then_take_then_batch(read, source):
+    assert as_lists(read(numbers(3, ClientSpec(3, 2, 7), source))) == [[0, 1], [2, 0], [1, 2], [0]]
+    assert read(numbers(0, ClientSpec(3, 2, 7), source)) == []
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_both_readers_match_plain_python_when_records_make_several_rows(seed):
+def test_both_readers_match_plain_python_when_records_make_several_rows(seed, source):
     count, epochs, size, limit = np.random.default_rng(seed).integers(1, [400, 4, 50, 700]).tolist()
     rows = [i for i in (list(range(count)) * epochs)[:limit] for _ in range(i % 3)]
     expected = [rows[start : start + size] for start in range(0, len(rows), size)]
-    dataset = repeated(count, ClientSpec(epochs, size, limit))
+    dataset = repeated(count, ClientSpec(epochs, size, limit), source)
     assert as_lists(streamed(dataset)) == expected
     assert as_lists(indexed(dataset)) == expected
 
 
 @pytest.mark.parametrize("read", [streamed, indexed])
 @pytest.mark.parametrize("buffer_size", [2, 7, 60, 1000])
-def test_each_epoch_is_a_new_permutation_within_reach_of_the_buffer(read, buffer_size):
-    [order] = read(numbers(60, ClientSpec(3, 180, shuffle_buffer_size=buffer_size)))
+def test_each_epoch_is_a_new_permutation_within_reach_of_the_buffer(read, buffer_size, source):
+    [order] = read(numbers(60, ClientSpec(3, 180, shuffle_buffer_size=buffer_size), source))
     epochs = order.reshape(3, 60)
     np.testing.assert_array_equal(np.sort(epochs), [np.arange(60)] * 3)
     assert (epochs < np.arange(60) + buffer_size).all()
@@ -64,16 +70,16 @@ def test_both_readers_shuffle_with_the_same_distribution():
     np.testing.assert_allclose(ours, theirs, atol=0.04)
 
 
-def test_the_engines_order_depends_on_its_generator_alone():
-    dataset = numbers(30, ClientSpec(2, 100, 25, 10))
+def test_the_engines_order_depends_on_its_generator_alone(source):
+    dataset = numbers(30, ClientSpec(2, 100, 25, 10), source)
     first, again, other = (as_lists(indexed(dataset, seed)) for seed in (1, 1, 2))
     assert first == again != other
 
 
 @pytest.mark.parametrize("read", [streamed, indexed])
-def test_debug_seed_gives_the_order_of_a_seeded_tf_data_shuffle(read):
+def test_debug_seed_gives_the_order_of_a_seeded_tf_data_shuffle(read, source):
     expected = tf.data.Dataset.range(20).shuffle(6, seed=5).repeat(2).take(33).batch(4)
-    dataset = numbers(20, ClientSpec(2, 4, 33, 6), debug_seed=5)
+    dataset = numbers(20, ClientSpec(2, 4, 33, 6), source, debug_seed=5)
     assert as_lists(read(dataset)) == as_lists(streamed(expected))
 
 
@@ -88,6 +94,21 @@ def test_row_estimates():
     assert numbers(10, ClientSpec(3, 2, 25)).estimate_rows(may_read=False) == 25
     assert repeated(2, ClientSpec(4, 2)).estimate_rows(may_read=False) == 8
     assert repeated(2, ClientSpec(4, 2)).estimate_rows(may_read=True) == 4
+
+
+def test_endless_records_need_a_limit():
+    def endless(spec):
+        return Pipeline(spec, 1, lambda i: i)(tf.data.Dataset.range(2).repeat())
+
+    assert as_lists(indexed(endless(ClientSpec(1, 2, 3)))) == [[0, 1], [0]]
+    with pytest.raises(ValueError, match="never ends"):
+        indexed(endless(ClientSpec(1, 2)))
+
+
+def test_plain_records_are_read_again_for_each_epoch():
+    noise = tf.data.Dataset.random(0, rerandomize_each_iteration=True).take(3)
+    [drawn] = indexed(Pipeline(ClientSpec(2, 6), 1, lambda i: i)(noise))
+    assert len(set(drawn)) == 6
 
 
 def test_records_may_be_tuples():

@@ -220,7 +220,7 @@ def test_bad_arguments_are_named():
         process.next(state, client)
     with pytest.raises(TypeError, match=r"Client c0 .* preprocessed"):
         process.next(state, [client.records])
-    with pytest.raises(ValueError, match="client #0 never ends"):
+    with pytest.raises(ValueError, match="Client #0 cannot be used: its dataset never ends"):
         process.next(state, [client.repeat()])
     with pytest.raises(ValueError, match=r"Client #0 .* shape \(2, 5\)"):
         process.next(state, [[(np.ones((2, 5)), np.ones((2, 1)))]])
