@@ -16,7 +16,7 @@ import tensorflow as tf
 from ..datasets import RecordDataset
 from .batch_dataset import ArrayBatchDataset, BatchDataset
 from .client_spec import ClientSpec
-from .traced import Traced
+from .traced import Traced, as_specified
 
 _RECORDS_PER_ENCODING = 256
 
@@ -115,10 +115,22 @@ class _Encoder:
         columns = tf.nest.map_structure(
             lambda spec: tf.TensorSpec([None, *spec.shape], spec.dtype), record_spec
         )
-        self.rows = Traced(pipeline.encode, columns)
+        computes = []
+
+        def encode(records: Any) -> Any:
+            rows, given = pipeline.encode(records), set(map(id, tf.nest.flatten(records)))
+            computes.extend(id(part) not in given for part in tf.nest.flatten(rows))
+            return rows
+
+        def pick(records: Any) -> Any:
+            return as_specified(self.row_spec, pipeline.encode(records))
+
+        traced = Traced(encode, columns)
+        # Merely picking columns needs no graph, whose call costs as much as a small model's step.
+        self.rows = traced if any(computes) else pick
         counter = pipeline.rows_per_record
         self._count: Any = counter and Traced(counter, columns)
-        self.row_spec, seed = self.rows.output_specs, tf.TensorSpec([2], tf.int64)
+        self.row_spec, seed = traced.output_specs, tf.TensorSpec([2], tf.int64)
         self.batch_spec = Traced(
             lambda rows, seed: densify(pipeline.finish(rows, seed)), self.row_spec, seed
         ).output_specs
@@ -154,7 +166,9 @@ def _shuffled(count: int, buffer_size: int, rng: np.random.Generator) -> np.ndar
     """`range(count)` after a shuffle buffer: each output is drawn from the next `buffer_size`."""
     if buffer_size == 1:
         return np.arange(count)
-    buffer = list(range(min(count, buffer_size)))
+    if count <= buffer_size:
+        return rng.permutation(count)
+    buffer = list(range(buffer_size))
     drawn = []
     slots = rng.integers(len(buffer), size=count - len(buffer)).tolist()
     for incoming, slot in enumerate(slots, start=len(buffer)):

@@ -20,6 +20,15 @@ def specs_of(values: Any) -> Any:
     return tf.nest.map_structure(spec_of, values)
 
 
+def as_specified(specs: Any, values: Any) -> Any:
+    """`values`, with each NumPy array as a tensor of its spec's dtype."""
+
+    def convert(spec: Any, value: Any) -> Any:
+        return _tensor(value, spec.dtype) if isinstance(value, np.ndarray) else value
+
+    return tf.nest.map_structure(convert, specs, values, check_types=False)
+
+
 class Traced:
     """`function`, traced for arguments of the types `specs`.
 

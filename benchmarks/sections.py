@@ -1,12 +1,14 @@
 """The measurements of `width.py`: each section is a function from workloads to a table."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
+import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -265,18 +267,34 @@ def vocabulary(benches: Sequence[Bench]) -> str:
     return table("Vocabulary", header, rows)
 
 
+@contextlib.contextmanager
+def _on_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+
+    def confine_threads(allowed: set[int]) -> None:
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), allowed)
+
+    confine_threads({min(cores)})
+    yield
+    confine_threads(cores)
+
+
 def lanes(benches: Sequence[Bench]) -> str:
-    def timing(bench: Bench, devices: str) -> Timing:
-        if fs.mesh.place(devices) == fs.mesh.place("auto"):
-            return bench.plain
-        return bench.time(bench.training(bench.fed_avg(devices=devices)))
+    """A lone lane borrows the idle core for some operations, so it is also timed without one."""
 
     rows = []
     for bench in benches:
-        one, two = (timing(bench, devices) for devices in ("cpu:1", "cpu:2"))
-        seconds = map(_number, (one.seconds, two.seconds))
-        rows.append([bench.workload.title, *seconds, f"{one.seconds / two.seconds:.2f}x"])
-    return table("Lanes: seconds a round", ["workload", "one", "two", "speed-up"], rows)
+        lone, pair = (bench.fed_avg(devices=devices) for devices in ("cpu:1", "cpu:2"))
+        one, two = (bench.time(bench.training(process)).seconds for process in (lone, pair))
+        with _on_one_core():
+            confined = bench.time(bench.training(lone)).seconds
+        rows.append(
+            [bench.workload.title, _number(two), f"{one / two:.2f}x", f"{confined / two:.2f}x"]
+        )
+    header = ["workload", "seconds a round", "over one lane", "over one lane on one core"]
+    return table("Two lanes", header, rows)
 
 
 def real_data(benches: Sequence[Bench], folder: Path) -> str:

@@ -42,7 +42,8 @@ class Command:
     def _help(self, name: str) -> str:
         lines = [f"usage: fedsuite {name} [flags] {self.arguments}".rstrip(), "", self.summary]
         lines += ["", "example:", textwrap.indent(self.example, "  "), "", "flags:"]
-        for option in options_of(self.options).values():
+        own = vars(self.options).get("__annotations__", {})
+        for option in sorted(options_of(self.options).values(), key=lambda o: o.name not in own):
             lines += [f"  {_usage(option)}", _wrapped(_explanation(option))]
         return "\n".join([*lines, "  --flagfile=PATH", _wrapped("Reads flags, one a line.")])
 

@@ -1,6 +1,7 @@
 """Picks the subcommand, and turns failures into one message."""
 
 import importlib.metadata
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -38,6 +39,9 @@ def run(words: Sequence[str]) -> int:
                 COMMANDS[name](name, rest)
         else:
             raise ValueError(not_among("command", name, COMMANDS))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (ValueError, OSError) as error:
         print(f"fedsuite: {error}", file=sys.stderr)
         return 1

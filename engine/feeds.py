@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..baselines import BatchDataset, Pipeline
+from ..baselines.traced import as_specified
 from ..datasets import read_once
 from ..models import KerasModel
 from .program import ClientPass, Job
@@ -165,6 +166,7 @@ def reader_for(data: Any, model: KerasModel, client: str) -> Reader:
 
 def load_feed(reader: Reader, client_pass: ClientPass, job: Job) -> Feed:
     arrays, num_batches, batch_size = reader.load(data_for(client_pass, job), job.seed)
+    arrays = as_specified(reader.array_specs, arrays)  # Copied once, not by each call that reads.
     positions = np.array(client_pass.batches(range(num_batches)), np.int64)
     finished = max(1, round(len(positions) * job.work_share))
     return Feed(arrays, positions[:finished], batch_size)

@@ -40,17 +40,17 @@ def create_preprocess_fn(
     )
 
 
-def _pixels(records: Any, *shape: int) -> tf.Tensor:
-    return tf.reshape(tf.cast(records["pixels"], tf.float32), [-1, *shape])
+def _shaped(pixels: Any, *shape: int) -> tf.Tensor:
+    return tf.reshape(tf.cast(pixels, tf.float32), [-1, *shape])
 
 
 _CONVERSIONS = {
     "character_recognition": (
-        lambda records: (_pixels(records, *IMAGE_SHAPE, 1), records["label"]),
-        lambda rows, seed: rows,
+        lambda records: (records["pixels"], records["label"]),
+        lambda rows, seed: (_shaped(rows[0], *IMAGE_SHAPE, 1), rows[1]),
     ),
     "autoencoder": (
-        lambda records: 1 - _pixels(records, NUM_PIXELS),
-        lambda ink, seed: (ink, ink),
+        lambda records: records["pixels"],
+        lambda pixels, seed: (1 - _shaped(pixels, NUM_PIXELS),) * 2,
     ),
 }

@@ -64,7 +64,7 @@ def test_the_engine_reads_the_batches_that_tf_data_does(kind, limits):
     assert dataset.element_spec == plain.element_spec
     assert all(spec.shape[0] is None for spec in plain.element_spec)
     expected = tf.nest.flatten(streamed(plain))
-    for batches in (streamed(dataset), indexed(dataset)):
+    for batches in (streamed(dataset), indexed(dataset), indexed(plain)):
         for found, wanted in zip(tf.nest.flatten(batches), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-6, strict=True)
 
