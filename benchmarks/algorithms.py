@@ -7,6 +7,8 @@ The measure is CPU time on one lane, and the algorithms take turns, so other loa
 pass as 1/3. The goal is a `ratio` of at most 1.5 times that.
 """
 
+from __future__ import annotations
+
 import argparse
 import statistics
 import time

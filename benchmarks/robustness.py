@@ -8,8 +8,14 @@ import tempfile
 
 import fedsuite as fs
 
-SETTINGS = {"model": "2nn", "clients_per_round": 20, "total_rounds": 100, "rounds_per_eval": 100}
+SETTINGS = {"model": "2nn", "clients_per_round": 20, "total_rounds": 200, "rounds_per_eval": 200}
+FAULTY = {"faulty_share": 0.2}
 AGGREGATORS = ["mean", "median", "trimmed_mean", "geometric_median", "krum", "multi_krum"]
+CASES = {
+    "mean, no faults": {},
+    **{name: FAULTY | {"aggregator": name} for name in AGGREGATORS},
+    "trimmed_mean at 0.4": FAULTY | {"aggregator": "trimmed_mean", "trim_fraction": 0.4},
+}
 
 
 def accuracy(data: str, **settings: object) -> float:
@@ -19,9 +25,8 @@ def accuracy(data: str, **settings: object) -> float:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     fs.configure()
-    print(f"{'mean, no faults':<18}{accuracy(sys.argv[1]):.1%}", flush=True)
-    for name in AGGREGATORS:
-        print(
-            f"{name:<18}{accuracy(sys.argv[1], aggregator=name, faulty_share=0.2):.1%}", flush=True
-        )
+    for name, settings in CASES.items():
+        print(f"{name:<22}{accuracy(sys.argv[1], **settings):.1%}", flush=True)

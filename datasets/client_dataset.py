@@ -7,6 +7,7 @@ transforms them: the engine reads their arrays directly.
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -66,9 +67,12 @@ class ClientDataset(tf.data.Dataset):
 
 def with_client_id(client_id: str, dataset: tf.data.Dataset) -> ClientDataset:
     """Labels any dataset, so that its client keeps its memory and its random draws."""
-    if isinstance(dataset, ClientDataset) and dataset.client_id == client_id:
-        return dataset
-    return ClientDataset(client_id, dataset.element_spec, lambda: dataset)
+    if not isinstance(dataset, ClientDataset):
+        return ClientDataset(client_id, dataset.element_spec, lambda: dataset)
+    if dataset.client_id != client_id:
+        dataset = copy.copy(dataset)  # Of the same class, so that it is still read as arrays.
+        dataset.client_id = client_id
+    return dataset
 
 
 def read_once(dataset: tf.data.Dataset) -> Iterator[Any]:

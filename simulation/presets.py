@@ -48,6 +48,7 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(defaults["all"])
     for family, members in chosen.items():
         settings |= _defaults_of(family, members, given)
+    settings |= defaults["models"].get(given.get("model"), {})
     if given["data"] == "synthetic" and not is_custom(task):
         settings |= defaults["synthetic"] | defaults["synthetic_tasks"].get(task, {})
         settings["num_clients"] = max(settings["num_clients"], given.get("clients_per_round", 0))

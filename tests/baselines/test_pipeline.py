@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from fedsuite.baselines import ClientSpec, Pipeline, densify
+from fedsuite.datasets import with_client_id
 from support.batches import indexed, record_dataset, slices, streamed
 
 
@@ -88,6 +89,13 @@ def test_the_dataset_keeps_its_clients_id_and_is_a_real_dataset():
     assert dataset.client_id == "client"
     assert as_lists(streamed(dataset.map(lambda x: x + 1))) == [[1, 2], [3, 4]]
     assert tf.function(lambda: dataset.reduce(np.int64(0), lambda a, x: a + x[0]))() == 2
+
+
+def test_under_another_id_it_still_gives_the_engine_arrays(source):
+    dataset = numbers(3, ClientSpec(1, 2), source)
+    renamed = with_client_id("other", dataset)
+    assert renamed.client_id == "other" != dataset.client_id
+    assert as_lists(indexed(renamed)) == as_lists(streamed(renamed)) == [[0, 1], [2]]
 
 
 def test_row_estimates():

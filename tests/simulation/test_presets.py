@@ -95,3 +95,10 @@ def test_other_settings_override_a_preset_and_drop_what_no_longer_applies(preset
 def test_presets_that_do_not_exist_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         Experiment(**settings).resolved()
+
+
+def test_a_models_own_rate_gives_way_to_a_preset_and_to_a_flag():
+    def rate(**given):
+        return Experiment(model="2nn", **given).resolved().client_learning_rate
+
+    assert (rate(), rate(preset="adaptive/fed_avg"), rate(client_learning_rate=2)) == (0.03, 0.1, 2)
