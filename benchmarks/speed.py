@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--workloads", **names_from(WORKLOADS, WORKLOADS))
-    add("--contestants", **names_from(CONTESTANTS, [c for c in CONTESTANTS if "-" not in c]))
+    add("--contestants", **names_from(CONTESTANTS, CONTESTANTS))
     add("--rounds", type=int, help="timed rounds; by default more for the faster workloads")
     add("--clients-per-round", type=int, default=CLIENTS_PER_ROUND)
     add("--timeout", type=float, help="seconds a run may take; by default 600, or 30 for FedJAX")
