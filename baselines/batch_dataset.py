@@ -40,10 +40,11 @@ class BatchDataset(ClientDataset):
 
     def _records_and_order(self, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         used = self.pipeline.schedule(self.records, int(rng.integers(1, 2**31 - 1)))
-        none = tf.nest.map_structure(
-            lambda spec: tf.zeros([0, *spec.shape], spec.dtype), self.records.element_spec
-        )
-        columns = next(read_once(used.batch(_ALL_RECORDS)), none)
+        columns = next(read_once(used.batch(_ALL_RECORDS)), None)
+        if columns is None:
+            columns = tf.nest.map_structure(
+                lambda spec: tf.zeros([0, *spec.shape], spec.dtype), self.records.element_spec
+            )
         return columns, np.arange(len(tf.nest.flatten(columns)[0]))
 
 

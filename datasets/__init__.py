@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         ClientDataset,
         RecordDataset,
         Records,
+        check_ends,
         read_once,
         take_rows,
         untuned_options,
@@ -37,7 +38,8 @@ _KINDS = ("cifar100", "emnist", "gldv2", "shakespeare", "stackoverflow", "tabula
 _NAMES_IN = {
     "client_data": "ClientData DatasetComputation RecordClientData",
     "client_dataset": (
-        "ClientDataset RecordDataset Records read_once take_rows untuned_options with_client_id"
+        "ClientDataset RecordDataset Records check_ends read_once take_rows untuned_options "
+        "with_client_id"
     ),
     "federated_data": "FederatedData",
     "in_memory": "TestClientData",

@@ -75,10 +75,14 @@ def with_client_id(client_id: str, dataset: tf.data.Dataset) -> ClientDataset:
     return dataset
 
 
+def check_ends(dataset: tf.data.Dataset, subject: str = "The dataset") -> None:
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError(f"{subject} never ends; give `repeat` a count.")
+
+
 def read_once(dataset: tf.data.Dataset) -> Iterator[Any]:
     """The elements of one client's dataset. Tuning its pipeline would take longer than reading."""
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise ValueError("its dataset never ends; give `repeat` a count.")
+    check_ends(dataset, "its dataset")
     return iter(dataset.with_options(untuned_options()))
 
 

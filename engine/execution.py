@@ -40,10 +40,7 @@ class LaneFunction(Traced):
         super().__init__(function, *specs)
         needs_pool = any(map(_needs_pool, _nodes(self.concrete.graph)))
         self.in_order = cpu and kernels.enabled() and not needs_pool
-        types = [tensor.dtype for tensor in self.concrete.inputs]
-        self._again = Traced(lambda again, *_: again, *map(_any_shape, types))
-        cond, body = self._again.concrete, self.concrete
-        self._loop = "T", [t.as_datatype_enum for t in types], "cond", cond, "body", body
+        self._loop = _while_attributes(self.concrete) if self.in_order else ()
 
     def _trace(self, flat_function: Callable[..., Any], flat_specs: Sequence[Any]) -> Any:
         count = len(self._blanks)
@@ -62,6 +59,13 @@ class LaneFunction(Traced):
             return super()._run(tensors)[1:]
         tensors += self.concrete.captured_inputs
         return execute.execute(b"While", len(tensors), tensors, self._loop, context.context())[1:]
+
+
+def _while_attributes(body: Any) -> tuple[Any, ...]:
+    """Of a `While` that repeats `body` for as long as its first argument is true."""
+    types = [tensor.dtype for tensor in body.inputs]
+    cond = Traced(lambda again, *_: again, *map(_any_shape, types)).concrete
+    return "T", [dtype.as_datatype_enum for dtype in types], "cond", cond, "body", body
 
 
 def _any_shape(dtype: tf.DType) -> tf.TensorSpec:

@@ -18,10 +18,15 @@ class LaneThread:
     def __init__(self) -> None:
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "fedsuite-lane")
         self._limited_to = functools.cache(_Limited)
+        self._options = _call_options()
 
     def submit(self, work: Callable[[], Any], cores: int) -> concurrent.futures.Future[Any]:
         """Unless the process has chosen its threads, each operation of `work` gets `cores`."""
-        run = functools.partial(_with_lane_options, work)
+
+        def run() -> Any:
+            context.context().function_call_options = self._options  # They are per thread.
+            return work()
+
         if tf.config.threading.get_intra_op_parallelism_threads():
             return self._thread.submit(run)
         return self._thread.submit(self._limited_to(cores), run)
@@ -62,16 +67,14 @@ class _Limited:
         return outcome.result()
 
 
-def _with_lane_options(work: Callable[[], Any]) -> Any:
-    """Sets this thread's options for Grappler, which would take a second and gain nothing.
+def _call_options() -> Any:
+    """A lane's options for Grappler, which would take a second and gain nothing.
 
     Its memory optimizer is always off: that rewrites large sums to use named scratch variables,
     which concurrent calls would share.
     """
-    runtime = context.context()
-    config = runtime.config
+    config = context.context().config
     rewrites = config.graph_options.rewrite_options
     rewrites.memory_optimization = rewrites.NO_MEM_OPT
     rewrites.disable_meta_optimizer |= kernels.enabled()
-    runtime.function_call_options = context.FunctionCallOptions(config_proto=config)
-    return work()
+    return context.FunctionCallOptions(config_proto=config)

@@ -37,7 +37,10 @@ class Lanes:
         row_ids = [POSITIONS for _ in graph.fetched]
         self._client = LaneFunction(
             self._trace_client,
-            *(*specs.arguments, feeds, row_ids, self._zeros),
+            *specs.arguments,
+            feeds,
+            row_ids,
+            self._zeros,
             results=specs.outputs,
             cpu=placement.device_type == "CPU",
         )

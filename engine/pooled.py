@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..baselines import ArrayBatchDataset
-from ..datasets import RecordDataset
+from ..datasets import RecordDataset, check_ends
 from .program import Job
 from .seeds import numpy_generator
 
@@ -22,7 +22,7 @@ def as_cohorts(dataset: tf.data.Dataset) -> Iterator[list[Any]]:
         size = _BATCHES_A_PIECE * dataset.pipeline.spec.batch_size
         pieces = map(dataset.pipeline, dataset.records.split(size))
     else:
-        _check_ends(dataset)
+        check_ends(dataset)
         pieces = _lists_of(_BATCHES_A_PIECE, dataset)
     return _lists_of(_PIECES_A_COHORT, pieces)
 
@@ -39,7 +39,7 @@ def pool(jobs: Sequence[Job]) -> Any:
     batches = []
     for job in jobs:
         if isinstance(job.data, tf.data.Dataset):
-            _check_ends(job.data)
+            check_ends(job.data)
         batches += _share_of(list(job.data), job)
     return [batches[index] for index in numpy_generator(jobs[0].seed).permutation(len(batches))]
 
@@ -67,11 +67,6 @@ class _Pooled(ArrayBatchDataset):
 
 def _share_of(items: Any, job: Job) -> Any:
     return items[: max(1, round(len(items) * job.work_share))]
-
-
-def _check_ends(dataset: tf.data.Dataset) -> None:
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise ValueError("The dataset never ends; give `repeat` a count.")
 
 
 def _lists_of(size: int, items: Iterable[Any]) -> Iterator[list[Any]]:
