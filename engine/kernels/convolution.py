@@ -11,6 +11,7 @@ import tensorflow as tf
 from . import winograd
 from .origins import PixelMajor, pixel_major
 from .patching import Call, Patch, are_fixed_images, has_stock_activation, is_plain
+from .windows import window_places
 
 _FEW_CHANNELS = 4
 _MOST_WINDOW_ENTRIES = 2**17  # Of one image: the windows are copied out whole.
@@ -44,10 +45,7 @@ def _convolve(layer: Any, inputs: Any) -> tf.Tensor:
         return finished(tf.reshape(outputs, [*output_size, -1, filters]))
     if layer.strides == (1, 1) and (tile := winograd.best_tile(kernel.shape, output_size)):
         pixels = pixel_major(inputs)
-        outputs = winograd.convolve(pixels, kernel, tile, output_size)
-        if layer.use_bias:
-            outputs = winograd.with_exact_zeros(outputs, pixels, window[0], layer.padding.upper())
-        return finished(outputs)
+        return finished(winograd.convolve(pixels, kernel, tile, output_size, layer.use_bias))
     entries = np.prod([*window, channels, *output_size])
     if channels <= _FEW_CHANNELS and entries <= _MOST_WINDOW_ENTRIES:
         return PixelMajor(layer.activation(_by_windows(layer, inputs, output_size))).tensor()
@@ -59,20 +57,8 @@ def _by_windows(layer: Any, images: Any, output_size: Any) -> tf.Tensor:
     _, height, width, channels = images.shape
     count = height * width * channels
     zero, one = count, count + 1
-    pads = [
-        max(0, (outputs - 1) * stride + size - length)
-        for outputs, stride, size, length in zip(
-            output_size, layer.strides, layer.kernel_size, (height, width), strict=True
-        )
-    ]
-    places = np.pad(
-        np.arange(count, dtype=np.int32).reshape(height, width, channels),
-        [*((pad // 2, pad - pad // 2) for pad in pads), (0, 0)],
-        constant_values=zero,
-    )
-    windows = np.lib.stride_tricks.sliding_window_view(places, layer.kernel_size, axis=(0, 1))
-    windows = windows[:: layer.strides[0], :: layer.strides[1]].transpose(3, 4, 2, 0, 1)
-    windows = windows.reshape(-1, np.prod(output_size))
+    places = np.arange(count, dtype=np.int32).reshape(height, width, channels)
+    windows = window_places(places, layer.kernel_size, layer.strides, output_size, zero)
     weights = tf.reshape(layer.kernel, [-1, layer.filters])
     if layer.use_bias:
         windows = np.vstack([windows, np.full_like(windows[:1], one)])

@@ -6,17 +6,21 @@ are one product over all tokens.
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from .. import loops
+from ..loops import add_dots, multiply, sigmoid, tanh
 from .origins import Repeats
 from .patching import Call, Patch, is_plain
 
 # Matrix rows that lie a multiple of this many floats apart fight over the same cache sets.
-_CACHE_PERIOD = 256
+_CACHE_PERIOD, _SPARE = 256, 16
+_ONE = np.float32(1)
 
 
 def packed_lstm(call: Call) -> Iterator[Patch]:
@@ -43,32 +47,23 @@ def _lstm(
         return type(layer).call(layer, sequences, initial_state, mask, training)
     mask = tf.ones(tf.shape(sequences)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
     tokens, sizes, latest = _pack(mask)
-    # Spare units shift the rows apart, which halves the products' time. They stay at zero.
-    spare = 0 if 4 * cell.units % _CACHE_PERIOD else 4
-
-    def widened(weight: Any, spare_rows: int = 0) -> tf.Tensor:
-        gates = _with_zeros(tf.reshape(weight, [-1, cell.units]), spare, axis=1)
-        return _with_zeros(tf.reshape(gates, [-1, 4 * (cell.units + spare)]), spare_rows, axis=0)
-
-    projected = tf.matmul(tf.gather_nd(sequences, tokens), widened(cell.kernel))
-    if cell.use_bias:
-        projected = tf.nn.bias_add(projected, tf.reshape(widened(cell.bias), [-1]))
-    outputs = _recur(projected, widened(cell.recurrent_kernel, spare), sizes)
-    if spare:
-        outputs, _ = tf.split(outputs, [cell.units, spare], axis=1)
+    projected = tf.matmul(tf.gather_nd(sequences, tokens), _widened(cell.kernel))
+    bias = cell.bias if cell.use_bias else tf.zeros([4 * cell.units])
+    outputs = _recur(projected, _widened(cell.recurrent_kernel), _widened(bias), sizes)
     if layer.zero_output_for_mask:
         latest = tf.where(mask, latest, 0)
     latest = tf.ensure_shape(latest, sequences.shape[:2])
-    outputs = tf.concat([tf.zeros([1, cell.units]), outputs], axis=0)
     if layer.return_sequences:
         return Repeats(outputs, latest).tensor()
     return tf.gather(outputs, latest[:, -1])
 
 
-def _with_zeros(matrix: Any, count: int, axis: int) -> tf.Tensor:
-    """`concat` and its gradient copy whole rows; `pad` and slicing go entry by entry."""
-    shape = [count if each == axis else size for each, size in enumerate(matrix.shape)]
-    return tf.concat([matrix, tf.zeros(shape)], axis) if count else matrix
+def _widened(weight: Any) -> tf.Tensor:
+    """Spare columns shift the rows apart, which halves the products' time. They stay at zero."""
+    *others, width = weight.shape
+    if width % _CACHE_PERIOD:
+        return tf.convert_to_tensor(weight)
+    return tf.concat([weight, tf.zeros([*others, _SPARE])], -1)
 
 
 def _pack(mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -90,83 +85,98 @@ def _pack(mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return tf.gather(places, order), sizes, latest
 
 
-class _Step(NamedTuple):
-    """What the backward pass needs of a step: Keras's four gates, and the state around them."""
-
-    i: Any
-    f: Any
-    g: Any
-    o: Any
-    old_c: Any
-    tanh_c: Any
-    old_h: Any
-
-
 @tf.custom_gradient
-def _recur(projected: Any, kernel: Any, sizes: Any) -> Any:
-    """Each token's `h`, from its `x @ kernel + bias` and the recurrent kernel."""
-    units, num_steps = kernel.shape[0], tf.size(sizes)
+def _recur(projected: Any, kernel: Any, bias: Any, sizes: Any) -> Any:
+    """Zeros, then each token's `h`, from its `x @ kernel` and the recurrent kernel."""
+    count, units = tf.shape(projected)[0], kernel.shape[0]
+    state_shape, gates_shape = [count + 1, units], [count, kernel.shape[1]]
+    h, c, gates = loops.run(
+        _forward, [projected, kernel, bias, sizes], state_shape, state_shape, gates_shape
+    )
 
-    def new_list(width: int = units) -> tf.TensorArray:
-        return tf.TensorArray(tf.float32, num_steps, infer_shape=False, element_shape=[None, width])
+    def gradient(d_outputs: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, None]:
+        inputs = [tf.convert_to_tensor(d_outputs), kernel, sizes, c, gates]
+        (d_gates,) = loops.run(_backward, inputs, gates_shape)
+        # The first step's old `h` is zero. A later token's lies a step's size before it.
+        later = tf.range(sizes[0], count)
+        old_h = tf.gather(h, later + 1 - tf.repeat(sizes[:-1], sizes[1:]))
+        d_kernel = tf.matmul(tf.transpose(old_h), d_gates[sizes[0] :])
+        return d_gates, d_kernel, tf.raw_ops.BiasAddGrad(out_backprop=d_gates), None
 
-    inputs = new_list(4 * units).split(projected, sizes)
-    state_shapes = tf.stack([sizes, tf.fill([num_steps], units)], axis=1)
-
-    def advance(t: Any, h: Any, c: Any, outputs: Any, history: _Step) -> Any:
-        shape = tf.gather(state_shapes, t)
-        h, c = (_with_width(tf.slice(state, [0, 0], shape), units) for state in (h, c))
-        i, f, g, o = tf.split(tf.matmul(h, kernel) + inputs.read(t), 4, axis=1)
-        i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
-        new_c = f * c + i * g
-        step = _Step(i, f, g, o, c, tf.tanh(new_c), h)
-        h = o * step.tanh_c
-        history = _Step(*(kept.write(t, value) for kept, value in zip(history, step, strict=True)))
-        return t + 1, h, new_c, outputs.write(t, h), history
-
-    blank = tf.zeros([sizes[0], units])
-    first = (0, blank, blank, new_list(), _Step(*(new_list() for _ in _Step._fields)))
-    *_, outputs, history = _loop(lambda t, *_: t < num_steps, advance, first)
-
-    def gradient(d_outputs: Any) -> tuple[tf.Tensor, tf.Tensor, None]:
-        d_steps = new_list().split(tf.convert_to_tensor(d_outputs), sizes)
-        ending = sizes - tf.concat([sizes[1:], sizes[-1:]], axis=0)
-        paddings = ending[:, None, None] * tf.constant([[0, 1], [0, 0]])
-        transposed = tf.transpose(kernel)
-        through_tanh, through_sigmoid = tf.raw_ops.TanhGrad, tf.raw_ops.SigmoidGrad
-
-        def retreat(t: Any, dz: Any, dc: Any, d_inputs: Any) -> Any:
-            step, padding = _Step(*(kept.read(t) for kept in history)), tf.gather(paddings, t)
-            dh, dc = (
-                _with_width(tf.pad(d, padding), units) for d in (tf.matmul(dz, transposed), dc)
-            )
-            dh += d_steps.read(t)
-            dc += through_tanh(y=step.tanh_c, dy=dh * step.o)
-            d_gates = [
-                through_sigmoid(y=step.i, dy=dc * step.g),
-                through_sigmoid(y=step.f, dy=dc * step.old_c),
-                through_tanh(y=step.g, dy=dc * step.i),
-                through_sigmoid(y=step.o, dy=dh * step.tanh_c),
-            ]
-            dz = tf.concat(d_gates, axis=1)
-            return t - 1, dz, dc * step.f, d_inputs.write(t, dz)
-
-        dz, dc = tf.zeros([sizes[-1], 4 * units]), tf.zeros([sizes[-1], units])
-        last = (num_steps - 1, dz, dc, new_list(4 * units))
-        d_projected = _loop(lambda t, *_: t >= 0, retreat, last)[-1].concat()
-        # The first step's `h` is zero.
-        d_kernel = tf.matmul(
-            tf.transpose(history.old_h.concat()[sizes[0] :]), d_projected[sizes[0] :]
-        )
-        return d_projected, d_kernel, None
-
-    return outputs.concat(), gradient
+    return h, gradient
 
 
-def _loop(condition: Callable[..., Any], body: Callable[..., Any], first: tuple[Any, ...]) -> Any:
-    return tf.while_loop(condition, body, first, parallel_iterations=1)
+@loops.helper
+def _forward(projected: Any, kernel: Any, bias: Any, sizes: Any, h: Any, c: Any, gates: Any) -> None:
+    """Row 0 of `h` and `c` is the first state, and row `token + 1` that after a token."""
+    h[0], c[0] = 0, 0
+    start = old_start = 0
+    for size in sizes:
+        for token in range(start, start + size):
+            for column in range(len(bias)):
+                gates[token, column] = projected[token, column] + bias[column]
+        if start:
+            multiply(gates[start : start + size], h[old_start : old_start + size], kernel, True)
+        for row in range(size):
+            old_c = c[old_start + row if start else 0]
+            _advance(gates[start + row], old_c, c[start + row + 1], h[start + row + 1])
+        start, old_start = start + size, start + 1
 
 
-def _with_width(matrix: tf.Tensor, width: int) -> tf.Tensor:
-    matrix.set_shape([None, width])
-    return matrix
+@loops.inlined
+def _advance(gates: Any, old_c: Any, c: Any, h: Any) -> None:
+    """Leaves `gates` activated."""
+    i, f, g, o = _quarters(gates, len(c))
+    for gate in (i, f, o):
+        for unit in range(len(h)):
+            gate[unit] = sigmoid(gate[unit])
+    for unit in range(len(h)):
+        g[unit] = tanh(g[unit])
+    for unit in range(len(h)):
+        c[unit] = f[unit] * old_c[unit] + i[unit] * g[unit]
+        h[unit] = o[unit] * tanh(c[unit])
+
+
+@loops.helper
+def _backward(
+    d_outputs: Any, kernel: Any, sizes: Any, c: Any, gates: Any, d_gates: Any
+) -> None:
+    """Fills `d_gates`, the gradient before the activations."""
+    dh, dc = np.zeros_like(c[: sizes[0]]), np.zeros_like(c[: sizes[0]])
+    start = len(gates)
+    for step in range(len(sizes) - 1, -1, -1):
+        size = sizes[step]
+        start -= size
+        for row in range(size):
+            token = start + row
+            old_c = c[token + 1 - sizes[step - 1] if step else 0]
+            for unit in range(len(old_c)):
+                dh[row, unit] += d_outputs[token + 1, unit]
+            _retreat(gates[token], old_c, c[token + 1], dh[row], dc[row], d_gates[token])
+        if step:
+            dh[:size] = 0
+            add_dots(dh, d_gates[start : start + size], kernel)
+
+
+@loops.inlined
+def _retreat(gates: Any, old_c: Any, c: Any, dh: Any, dc: Any, d_gates: Any) -> None:
+    """Leaves `dc` as the gradient of `old_c`."""
+    (i, f, g, o), (di, df, dg, do) = _quarters(gates, len(c)), _quarters(d_gates, len(c))
+    d_gates[4 * len(c) :] = 0
+    for unit in range(len(c)):
+        tanh_c, through = tanh(c[unit]), dh[unit] * o[unit]
+        do[unit] = through * tanh_c * (_ONE - o[unit])
+        dc[unit] += through * (_ONE - tanh_c * tanh_c)
+    for unit in range(len(c)):
+        through = dc[unit] * i[unit]
+        di[unit] = through * g[unit] * (_ONE - i[unit])
+        dg[unit] = through * (_ONE - g[unit] * g[unit])
+    for unit in range(len(c)):
+        dc[unit] *= f[unit]
+        df[unit] = dc[unit] * old_c[unit] * (_ONE - f[unit])
+
+
+@loops.inlined
+def _quarters(gates: Any, units: int) -> tuple[Any, Any, Any, Any]:
+    """Keras's order: input, forget, candidate, output."""
+    return gates, gates[units:], gates[2 * units :], gates[3 * units :]

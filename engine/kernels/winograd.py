@@ -6,13 +6,15 @@ Along one axis, `m` outputs of a filter `g` of size `r` on `n = m + r - 1` input
 and each of the `n²` multiplications becomes a product over channels.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .products import few_rows_times
+from .. import loops
+from . import winograd_loops
 
 # With infinity, the points that round best in float32. More of them would round too much.
 _POINTS = (0, 1, -1, 0.5, -2)
@@ -34,52 +36,37 @@ def best_tile(kernel_shape: Sequence[int], output_size: Sequence[int]) -> int | 
     return min(costs, key=costs.__getitem__)
 
 
-def convolve(pixels: Any, kernel: Any, tile: int, output_size: Sequence[int]) -> tf.Tensor:
-    """A convolution of stride 1 on pixel-major images, padded as Keras does to `output_size`."""
-    (height, width, _, channels), (size, *_, filters) = pixels.shape, kernel.shape
-    n, (down, across) = tile + size - 1, (-(-length // tile) for length in output_size)
-    a, g = _powers(n, tile).T, _powers(n, size)
+def convolve(
+    pixels: Any, kernel: Any, tile: int, output_size: Sequence[int], exact_zeros: bool = False
+) -> tf.Tensor:
+    """A convolution of stride 1 on pixel-major images, padded as Keras does to `output_size`.
 
-    x = _times(_tiling(height, output_size[0], tile, size), tf.reshape(pixels, [height, -1]))
-    x = _times(_tiling(width, output_size[1], tile, size), tf.reshape(x, [n * down, width, -1]))
-    x = tf.transpose(tf.reshape(x, [n, down, n, -1]), [0, 2, 1, 3])
-    w = _times(np.kron(g, g), tf.reshape(kernel, [size * size, -1]))
-    multiply = few_rows_times if down * across * _USUAL_BATCH < channels else tf.matmul
-    y = multiply(tf.reshape(x, [n * n, -1, channels]), tf.reshape(w, [n * n, channels, filters]))
-    y = _times(a, tf.reshape(_times(a, tf.reshape(y, [n, -1])), [tile, n, -1]))
-    y = tf.transpose(tf.reshape(y, [tile, tile, down, across, -1]), [2, 0, 3, 1, 4])
-    y = tf.reshape(y, [down * tile, across * tile, -1, filters])
-    return y if y.shape[:2] == output_size else y[: output_size[0], : output_size[1]]
-
-
-def with_exact_zeros(outputs: Any, pixels: Any, size: int, padding: str) -> tf.Tensor:
-    """Clears the rounding noise from windows that hold only zeros.
-
-    A bias starts at zero, so on a blank background the noise would open half of a ReLU's gates.
+    With `exact_zeros`, windows that hold only zeros are cleared of rounding noise. A bias starts
+    at zero, so on a blank background the noise would open half of a ReLU's gates.
     """
-    peaks = tf.reduce_max(tf.abs(tf.stop_gradient(pixels)), axis=-1)
-    peaks = tf.nn.max_pool2d(peaks[None], size, 1, padding)[0]
-    return _masked_forward(outputs, tf.sign(peaks)[..., None])
+    (*input_size, _, channels), (size, *_, filters) = pixels.shape, kernel.shape
+    n = tile + size - 1
+    corners = np.array(list(itertools.product(*(range(0, each, tile) for each in output_size))))
+    padding = np.subtract(output_size, input_size) + size - 1
+    b, g, a = np.linalg.inv(_powers(n, n)).T, _powers(n, size), _powers(n, tile)
+    plan = [*(tf.constant(each, tf.float32) for each in (b, g, a)), corners, corners - padding // 2]
 
+    @tf.custom_gradient
+    def differentiable(pixels: Any, kernel: Any) -> Any:
+        batch = tf.shape(pixels)[2]
+        inputs, shape = [*plan, pixels, kernel], [*output_size, batch, filters]
+        (outputs,) = loops.run(winograd_loops.forward, [*inputs, [int(exact_zeros)]], shape)
 
-@tf.custom_gradient
-def _masked_forward(values: Any, mask: Any) -> Any:
-    return values * mask, lambda upstream: (upstream, None)
+        def gradient(upstream: Any) -> list[tf.Tensor]:
+            shapes = [*input_size, batch, channels], kernel.shape
+            return loops.run(winograd_loops.backward, [*inputs, upstream], *shapes)
 
+        return outputs, gradient
 
-def _times(constant: np.ndarray, tensor: tf.Tensor) -> tf.Tensor:
-    return tf.matmul(tf.constant(constant, tf.float32), tensor)
+    return differentiable(pixels, kernel)
 
 
 def _powers(num_points: int, count: int) -> np.ndarray:
     """Evaluates a polynomial of `count` coefficients at the points, the last being infinity."""
     finite = np.vander(np.array(_POINTS[: num_points - 1], float), count, increasing=True)
     return np.vstack([finite, np.eye(count)[-1]])
-
-
-def _tiling(length: int, outputs: int, tile: int, size: int) -> np.ndarray:
-    """`B` for each tile along an axis, padding included: `[n * tiles, length]`."""
-    n, tiles, before = tile + size - 1, -(-outputs // tile), (outputs + size - 1 - length) // 2
-    b = np.linalg.inv(_powers(n, n)).T
-    windows = [np.eye(n, length, tile * each - before) for each in range(tiles)]
-    return np.stack([b @ window for window in windows], axis=1).reshape(-1, length)

@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 from keras.layers import Activation, Add, Conv2D, Dense, Flatten, GroupNormalization, MaxPooling2D
 
+from fedsuite.engine import Traced
 from fedsuite.engine.kernels import winograd
 from support.kernels import Comparison, chain, regression
 
@@ -15,7 +16,8 @@ def test_winograd_is_a_convolution(tile, size, padding):
     images = rng.normal(size=(2, *rng.integers(size, 12, 2), 3)).astype(np.float32)
     kernel = rng.normal(size=(size, size, 3, 5)).astype(np.float32)
     expected = tf.nn.conv2d(images, kernel, 1, padding).numpy().transpose(1, 2, 0, 3)
-    found = winograd.convolve(images.transpose(1, 2, 0, 3), kernel, tile, expected.shape[:2])
+    arrays = images.transpose(1, 2, 0, 3), kernel
+    found = Traced(lambda *both: winograd.convolve(*both, tile, expected.shape[:2]), *arrays)(*arrays)
     np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 
