@@ -42,7 +42,7 @@ class Lanes:
             row_ids,
             self._zeros,
             results=specs.outputs,
-            cpu=placement.device_type == "CPU",
+            cpu=graph.model.on_cpu,
         )
         self._add = Traced(add, self._zeros, self._zeros)
 
@@ -64,7 +64,7 @@ class Lanes:
             def step(count: tf.Tensor, result: PassResult) -> tuple[tf.Tensor, PassResult]:
                 data = graph.read(index, arrays, positions[count], inputs.seed, row_ids)
                 result = graph.step(index, client, result, data, inputs.seed)
-                return count + 1, kernels.after_step(result)
+                return count + 1, kernels.after_step(result) if graph.model.on_cpu else result
 
             return tf.while_loop(
                 lambda count, _: count < tf.size(positions), step, (0, first), parallel_iterations=1

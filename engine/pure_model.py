@@ -59,12 +59,14 @@ class PureModel:
         compiled: Whether the calls end up in an XLA program.
         tables: Layers that read `BatchData.lookups` instead of their input.
         vectorized: Whether several clients share each call, under `tf.vectorized_map`.
+        on_cpu: Whether the calls run on a CPU.
     """
 
     model: KerasModel
     compiled: bool = False
     tables: Sequence[Table] = ()
     vectorized: bool = False
+    on_cpu: bool = True
     _unseeded: Any = dataclasses.field(default_factory=lambda: keras.random.SeedGenerator(0))
 
     def __call__(
@@ -72,9 +74,8 @@ class PureModel:
     ) -> Outputs:
         model = self.model
         variables = ModelWeights.from_model(model)
-        call = kernels.Call(
-            model, data.y, data.row_weights, training, self.compiled, self.vectorized
-        )
+        where = self.compiled, self.vectorized, self.on_cpu
+        call = kernels.Call(model, data.y, data.row_weights, training, *where, weights.trainable)
         patches = [
             kernels.table_lookup(table, weights.trainable[table.weight_index], lookup)
             for table, lookup in zip(self.tables, data.lookups, strict=True)

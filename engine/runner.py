@@ -128,7 +128,10 @@ class Runner:
             if kernels.enabled() and (fetches or not compiled)
             else []
         )
-        model = PureModel(self._model, compiled, [t for t in tables if fetches or t.kind == "bag"])
+        tables = [table for table in tables if fetches or table.kind == "bag"]
+        model = PureModel(
+            self._model, compiled, tables, on_cpu=self._placement.device_type == "CPU"
+        )
         graph = ClientGraph(self._program, model, readers, fetches)
         weights = model.weight_specs
         rows = [

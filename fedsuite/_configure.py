@@ -7,6 +7,11 @@ import os
 import sys
 from collections.abc import Iterator
 
+from ._postponed import postponed
+
+# Keras imports these for audio files and image galleries. They are a quarter of a run's start-up.
+_UNUSED_BY_TRAINING = ("matplotlib.patches", "matplotlib.pyplot", "scipy.signal")
+
 
 def configure(*, threads_per_op: int = 1, logical_cpus: int = 1, quiet: bool = True) -> None:
     """Tunes TensorFlow for simulation. Optional; call it before importing TensorFlow.
@@ -25,7 +30,12 @@ def configure(*, threads_per_op: int = 1, logical_cpus: int = 1, quiet: bool = T
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if quiet:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with _never_collected(), _stderr_discarded() if quiet else contextlib.nullcontext():
+    with contextlib.ExitStack() as importing:
+        if "tensorflow" not in sys.modules:
+            importing.enter_context(_never_collected())
+            importing.enter_context(postponed(_UNUSED_BY_TRAINING))
+        if quiet:
+            importing.enter_context(_stderr_discarded())
         import tensorflow as tf
 
     if quiet:

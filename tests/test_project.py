@@ -90,3 +90,20 @@ assert "TF_ENABLE_ONEDNN_OPTS" not in os.environ
 assert sys.modules["tensorflow"].config.threading.get_intra_op_parallelism_threads() == 0
 """
     )
+
+
+def test_what_configure_postpones_still_works():
+    python(
+        """
+import sys
+import fedsuite as fs
+fs.configure()
+import keras, numpy as np
+assert not {"matplotlib.pyplot", "scipy.signal"} & set(sys.modules)
+keras.visualization.plot_image_gallery(np.zeros((1, 4, 4, 3)), show=False)
+import matplotlib.pyplot
+from scipy import signal
+assert matplotlib.pyplot.__file__ and signal.convolve([1, 1], [1, 1]).tolist() == [1, 2, 1]
+assert keras.src.utils.audio_dataset_utils.signal.resample is signal.resample
+"""
+    )

@@ -7,9 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from .origins import repeats_in
+from .origins import FewTerms, repeats_in
 from .patching import Call, Patch, has_stock_activation, is_plain
-from .products import few_rows_times
 
 
 def lean_dense(call: Call) -> Iterator[Patch]:
@@ -25,5 +24,21 @@ def _dense(layer: Any, inputs: Any, training: Any = None) -> tf.Tensor:
     if repeats := repeats_in(inputs):
         return repeats._replace(rows=activated(tf.matmul(repeats.rows, layer.kernel))).tensor()
     if isinstance(inputs, tf.Tensor) and inputs.shape.rank == 2 and inputs.dtype == tf.float32:
-        return activated(few_rows_times(inputs, tf.convert_to_tensor(layer.kernel)))
+        return activated(_few_rows_times(inputs, tf.convert_to_tensor(layer.kernel)))
     return type(layer).call(layer, inputs, training)
+
+
+@tf.custom_gradient
+def _few_rows_times(rows: Any, weights: Any) -> Any:
+    """`rows @ weights`.
+
+    A transposed operand is copied entry by entry, which for the weights can take several times
+    as long as the product. So only the rows and their gradients are transposed.
+    """
+
+    def gradient(upstream: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        upstream = tf.reshape(upstream, [tf.shape(rows)[0], weights.shape[1]])
+        d_rows = tf.transpose(tf.matmul(weights, tf.transpose(upstream)))
+        return d_rows, FewTerms(rows, upstream).tensor()
+
+    return tf.matmul(rows, weights), gradient

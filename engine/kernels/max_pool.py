@@ -28,19 +28,19 @@ def early_max_pool(call: Call) -> Iterator[Patch]:
 def _pool(layer: Any, inputs: Any) -> tf.Tensor:
     if not are_fixed_images(inputs):
         return type(layer).call(layer, inputs)
-    (_, height, width, channels), output_shape = inputs.shape, layer.compute_output_shape(inputs.shape)
+    _, height, width, channels = inputs.shape
+    output_size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
     places = np.arange(height * width).reshape(height, width, 1)
-    windows = window_places(places, layer.pool_size, layer.strides, output_shape[1:3], _PADDING)
-    windows = windows.T
+    windows = window_places(places, layer.pool_size, layer.strides, output_size, _PADDING).T
 
     @tf.custom_gradient
     def largest(pixels: Any) -> Any:
         batch = tf.shape(pixels)[2]
-        shape = [*output_shape[1:3], batch, channels]
+        shape = [*output_size, batch, channels]
         outputs, winners = loops.run(_forward, [windows, pixels], shape, shape)
 
         def gradient(upstream: Any) -> tf.Tensor:
-            inputs = [windows, upstream, winners]
+            inputs = [windows, tf.reshape(upstream, shape), winners]
             return loops.run(_backward, inputs, [height, width, batch, channels])[0]
 
         return outputs, gradient

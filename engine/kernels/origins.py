@@ -27,7 +27,17 @@ class Repeats(NamedTuple):
 
 
 def repeats_in(tensor: Any) -> Repeats | None:
-    return _origin(tensor, Repeats)
+    return origin_of(tensor, Repeats)
+
+
+class FewTerms(NamedTuple):
+    """Stands for `left.T @ right` over a batch's rows, as the gradient of a `Dense` kernel does."""
+
+    left: tf.Tensor
+    right: tf.Tensor
+
+    def tensor(self) -> tf.Tensor:
+        return _marked(tf.matmul(tf.transpose(self.left), self.right), self)
 
 
 class PixelMajor(NamedTuple):
@@ -42,11 +52,11 @@ class PixelMajor(NamedTuple):
 
 def is_pixel_major(images: Any) -> bool:
     """Whether `pixel_major` costs nothing."""
-    return _origin(images, PixelMajor) is not None
+    return origin_of(images, PixelMajor) is not None
 
 
 def pixel_major(images: tf.Tensor) -> tf.Tensor:
-    origin = _origin(images, PixelMajor)
+    origin = origin_of(images, PixelMajor)
     return origin.pixels if origin else tf.transpose(images, _TO_PIXEL_MAJOR)
 
 
@@ -55,9 +65,9 @@ def _marked(tensor: Any, origin: Any) -> tf.Tensor:
     return tensor
 
 
-def _origin(tensor: Any, kind: type) -> Any:
+def origin_of(tensor: Any, kind: type) -> Any:
     origin = getattr(tensor, "_fedsuite_origin", None)
     if isinstance(origin, kind):
         return origin
-    copied = inputs_of(tensor, "Identity")
-    return _origin(copied[0], kind) if copied else None
+    copied = inputs_of(tensor, "Identity") or inputs_of(tensor, "EnsureShape")
+    return origin_of(copied[0], kind) if copied else None

@@ -1,11 +1,12 @@
 """What a kernel is: replacements for methods of a model's layers, losses or metrics."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from tensorflow.python.ops import gradients_util
 
 from ...models import KerasModel
 
@@ -19,6 +20,8 @@ class Call(NamedTuple):
     training: bool
     compiled: bool
     vectorized: bool = False
+    on_cpu: bool = True
+    weights: Sequence[tf.Tensor] = ()
 
     def layers(self, kind: type) -> list[Any]:
         """The model's layers of exactly this class, at any depth: a subclass may differ."""
@@ -53,6 +56,26 @@ def are_fixed_images(inputs: Any) -> bool:
         and (inputs.dtype, inputs.shape.rank) == (tf.float32, 4)
         and inputs.shape[1:].is_fully_defined()
     )
+
+
+def for_plain_calls(kernel: Kernel) -> Kernel:
+    """Leaves to Keras the calls that are differentiated twice, or traced into a graph of their own.
+
+    Such a graph may be vectorized or compiled. A loop can be neither, and has no second derivative.
+    """
+
+    def guarded(call: Call, patch: Patch) -> Patch:
+        stock, graph = getattr(patch.target, patch.method), tf.compat.v1.get_default_graph()
+
+        def replacement(*arguments: Any, **options: Any) -> Any:
+            tensors = [each for each in tf.nest.flatten(arguments) if isinstance(each, tf.Tensor)]
+            order = gradients_util.PossibleTapeGradientTypes([*call.weights, *tensors])
+            plain = order < 2 and tf.compat.v1.get_default_graph() is graph
+            return (patch.replacement if plain else stock)(*arguments, **options)
+
+        return patch._replace(replacement=replacement)
+
+    return lambda call: (guarded(call, patch) for patch in kernel(call))
 
 
 @contextlib.contextmanager

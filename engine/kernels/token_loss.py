@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ...baselines import MaskedCategoricalAccuracy
+from .. import loops
 from .origins import repeats_in
 from .patching import Call, Patch
 
@@ -42,21 +44,56 @@ def _losses(loss: Any, y_true: Any, y_pred: Any) -> tf.Tensor:
 @tf.custom_gradient
 def _cross_entropy(logits: Any, entries: Any) -> Any:
     """`-log softmax(logits)[row, label]` for each `(row, label)` of `entries`."""
-    rows = entries[..., 0]
-    probabilities = tf.nn.softmax(logits)
-    # The likeliest class gives the normaliser: its probability cannot underflow.
-    gaps = tf.gather(tf.reduce_max(logits, axis=1), rows) - tf.gather_nd(logits, entries)
-    losses = gaps - tf.gather(tf.math.log(tf.reduce_max(probabilities, axis=1)), rows)
+    rows, peaks, count = entries[..., 0], tf.reduce_max(logits, axis=1), tf.shape(logits)[0]
+    (totals,) = loops.run(_sum_exponentials, [logits, peaks], [count])
+    gaps = tf.gather(peaks, rows) - tf.gather_nd(logits, entries)
 
     def gradient(upstream: Any) -> tuple[tf.Tensor, None]:
-        weights = tf.math.unsorted_segment_sum(upstream, rows, tf.shape(logits)[0])
-        return tf.tensor_scatter_nd_sub(probabilities * weights[:, None], entries, upstream), None
+        scales = tf.math.unsorted_segment_sum(upstream, rows, count) / totals
+        upstream = tf.reshape(upstream, [tf.size(rows)])
+        inputs = [logits, peaks, scales, tf.reshape(entries, [-1, 2]), upstream]
+        return loops.run(_gradient, inputs, [count, logits.shape[1]])[0], None
 
-    return losses, gradient
+    return gaps + tf.gather(tf.math.log(totals), rows), gradient
+
+
+@loops.helper
+def _sum_exponentials(logits: Any, peaks: Any, totals: Any) -> None:
+    for row in range(len(logits)):
+        totals[row] = _sum_of(logits[row], peaks[row])
+
+
+@loops.summing
+def _sum_of(logits: Any, peak: Any) -> Any:
+    total = np.float32(0)
+    for column in range(len(logits)):
+        total += loops.exp(logits[column] - peak)
+    return total
+
+
+@loops.helper
+def _gradient(logits: Any, peaks: Any, scales: Any, entries: Any, upstream: Any, out: Any) -> None:
+    for row in range(len(logits)):
+        peak, scale = peaks[row], scales[row]
+        for column in range(logits.shape[1]):
+            out[row, column] = scale * loops.exp(logits[row, column] - peak)
+    for index in range(len(entries)):
+        out[entries[index, 0], entries[index, 1]] -= upstream[index]
 
 
 def _count_hits(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
     if not (repeats := repeats_in(y_pred)):
         return type(metric).update_state(metric, y_true, y_pred, sample_weight)
-    guesses = tf.gather(tf.argmax(repeats.rows, -1, tf.int32), repeats.chosen)
+    logits = repeats.rows
+    (best,) = loops.run(_find_peaks, [logits, tf.reduce_max(logits, axis=1)], [tf.shape(logits)[0]])
+    guesses = tf.gather(tf.cast(best, tf.int32), repeats.chosen)
     return metric.add_guesses(y_true, guesses, sample_weight)
+
+
+@loops.helper
+def _find_peaks(logits: Any, peaks: Any, columns: Any) -> None:
+    for row in range(len(logits)):
+        column = 0
+        while column < logits.shape[1] - 1 and logits[row, column] < peaks[row]:
+            column += 1
+        columns[row] = column

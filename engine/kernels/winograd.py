@@ -1,5 +1,5 @@
 """Convolution with fewer multiplications (Lavin and Gray, "Fast Algorithms for Convolutional
-Neural Networks", 2016), as plain matrix products.
+Neural Networks", 2016).
 
 Along one axis, `m` outputs of a filter `g` of size `r` on `n = m + r - 1` inputs `d` are
 `A [(G g) * (B d)]`: `n` multiplications instead of `m r`. On images that happens along both axes,
@@ -59,6 +59,7 @@ def convolve(
 
         def gradient(upstream: Any) -> list[tf.Tensor]:
             shapes = [*input_size, batch, channels], kernel.shape
+            upstream = tf.reshape(upstream, shape)
             return loops.run(winograd_loops.backward, [*inputs, upstream], *shapes)
 
         return outputs, gradient

@@ -22,7 +22,15 @@ _FIRST = np.int64(0)
 
 @helper
 def forward(
-    b: Any, g: Any, a: Any, tiles: Any, windows: Any, pixels: Any, kernel: Any, exact_zeros: Any, outputs: Any
+    b: Any,
+    g: Any,
+    a: Any,
+    tiles: Any,
+    windows: Any,
+    pixels: Any,
+    kernel: Any,
+    exact_zeros: Any,
+    outputs: Any,
 ) -> None:
     count, x, y, w, half = _workspace(len(b), len(tiles), pixels, kernel)
     batch, channels, block = pixels.shape[2], kernel.shape[2], w.shape[2]
@@ -44,7 +52,16 @@ def forward(
 
 @helper
 def backward(
-    b: Any, g: Any, a: Any, tiles: Any, windows: Any, pixels: Any, kernel: Any, upstream: Any, d_pixels: Any, d_kernel: Any
+    b: Any,
+    g: Any,
+    a: Any,
+    tiles: Any,
+    windows: Any,
+    pixels: Any,
+    kernel: Any,
+    upstream: Any,
+    d_pixels: Any,
+    d_kernel: Any,
 ) -> None:
     count, x, dy, dw, half = _workspace(len(b), len(tiles), pixels, kernel)
     (n, _, block, filters), batch, channels = dw.shape, pixels.shape[2], kernel.shape[2]
@@ -78,7 +95,13 @@ def _workspace(n: int, tiles: int, pixels: Any, kernel: Any) -> Any:
     block, rows = _WITH_FEW_WEIGHTS if channels * filters <= _FEW_WEIGHTS else _WITH_MANY_WEIGHTS
     count = min(tiles, max(1, rows // max(1, batch)))
     x, y = _empty(n, count * batch, channels), _empty(n, count * batch, filters)
-    return count, x, y, _empty(n, min(block, channels), filters), np.empty((n, n, _RUN + 16), np.float32)
+    return (
+        count,
+        x,
+        y,
+        _empty(n, min(block, channels), filters),
+        np.empty((n, n, _RUN + 16), np.float32),
+    )
 
 
 @helper
@@ -87,7 +110,9 @@ def _empty(n: int, rows: int, columns: int) -> Any:
 
 
 @helper
-def _move(way: int, matrix: Any, corners: Any, image: Any, start: int, rows: int, points: Any, half: Any) -> int:
+def _move(
+    way: Any, matrix: Any, corners: Any, image: Any, start: Any, rows: int, points: Any, half: Any
+) -> int:
     """`points = matrix @ window @ matrix.T` at each corner; or back, by the transposed matrix.
 
     It reads `rows` rows of each pixel, from `start`, and returns the rows of points that makes.

@@ -4,7 +4,7 @@ They serve kernels where TensorFlow would need many small operations, or several
 memory. Nothing in a loop checks an index, so a kernel must give it arrays that fit each other.
 """
 
-from .compiling import helper, inlined
+from .compiling import helper, inlined, summing
 from .functions import exp, sigmoid, tanh
 from .operation import available, run
 from .products import add_dots, multiply
@@ -18,5 +18,6 @@ __all__ = [
     "multiply",
     "run",
     "sigmoid",
+    "summing",
     "tanh",
 ]

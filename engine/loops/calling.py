@@ -11,9 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from .compiling import c_function
+from .compiling import c_function, intrinsic
 
 _ROW = 8  # Enough for seven axes.
 _POINTER, _INT = types.intp, types.intc
@@ -34,9 +33,8 @@ def _from_tensorflow(name: str, result: Any, *arguments: Any) -> Any:
 _num_inputs = _from_tensorflow("TF_NumInputs", _INT, _POINTER)
 _num_outputs = _from_tensorflow("TF_NumOutputs", _INT, _POINTER)
 _get_input = _from_tensorflow("TF_GetInput", types.void, _POINTER, _INT, _NUMBERS, _POINTER)
-_new_output = _from_tensorflow(
-    "TF_ForwardInputOrAllocateOutput", _POINTER, *(_POINTER, _POINTER, _INT, _INT) , *(_POINTER, _INT, _POINTER, _POINTER)
-)
+_NEW_OUTPUT = _POINTER, _POINTER, _INT, _INT, _POINTER, _INT, _POINTER, _POINTER
+_new_output = _from_tensorflow("TF_ForwardInputOrAllocateOutput", _POINTER, *_NEW_OUTPUT)
 _fail = _from_tensorflow("TF_OpKernelContext_Failure", types.void, _POINTER, _POINTER)
 _address = _from_tensorflow("TF_TensorData", _POINTER, _POINTER)
 _rank = _from_tensorflow("TF_NumDims", _INT, _POINTER)
@@ -64,12 +62,10 @@ def _compute(_: int, context: int) -> None:
         if index == 0:
             entry, reuse = _read(_address(tensor), 0), _read(_address(tensor), 1)
         elif index >= first_shape:
-            shape, output = tensor, index - first_shape
-            candidates = reuse if output == 0 else 0
-            tensor = _new_output(
-                context, _REUSABLE.ctypes.data, candidates, output, _address(shape), _size(shape, 0), 0, status
-            )
-            _release(shape)
+            output, sizes, rank = index - first_shape, _address(tensor), _size(tensor, 0)
+            _release(tensor)
+            reusable, how_many = _REUSABLE.ctypes.data, reuse if output == 0 else 0
+            tensor = _new_output(context, reusable, how_many, output, sizes, rank, 0, status)
             if not tensor:
                 done = False
                 break
@@ -111,7 +107,7 @@ def _call(_: Any, entry: Any, table: Any) -> Any:
 
 @functools.cache
 def entry_of(loop: Any, kinds: Sequence[tuple[str, int]]) -> int:
-    """The address of a function that calls `loop` on a table of arrays of these dtypes and ranks."""
+    """The address of a function that calls `loop` on a table of arrays, each a (dtype, rank)."""
     arrays = types.Tuple([types.Array(getattr(types, dtype), rank, "C") for dtype, rank in kinds])
 
     @intrinsic

@@ -8,6 +8,8 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
+from numba import extending
+from numba.core.codegen import get_host_cpu_features
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -30,15 +32,23 @@ def summing(function: _Function) -> _Function:
 def _jit(function: Any, *liberties: str, **options: Any) -> Any:
     """A product and a sum may be fused, but infinities and NaNs keep their meaning."""
     options |= {"fastmath": {"contract", *liberties}, "error_model": "numpy"}
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**options)(function)
+
+
+def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper made of LLVM instructions.
+
+    `define(_, *argument types)` gives its signature, and a function that adds the instructions.
+    """
+    return extending.intrinsic(define)
 
 
 @functools.cache  # Its code lives as long as the result.
 def c_function(function: Any, signature: Any, variant: str = "", **names: Any) -> Any:
     """`function` for calls from C, with the global `names`. `variant` tells those apart on disk."""
     bound = FunctionType(function.__code__, function.__globals__ | names)
-    # Numba's cache would miss a change to a helper in another file.
-    bound.__qualname__ += "_" + hashlib.blake2b(_sources() + variant.encode()).hexdigest()[:16]
+    bound.__qualname__ += "_" + hashlib.blake2b(_version() + variant.encode()).hexdigest()[:16]
     compile_it = functools.partial(numba.cfunc, signature, error_model="numpy")
     try:
         return compile_it(cache=True)(bound)
@@ -47,5 +57,7 @@ def c_function(function: Any, signature: Any, variant: str = "", **names: Any) -
 
 
 @functools.cache
-def _sources() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+def _version() -> bytes:
+    """Numba would miss a change to a helper in another file, and processors would share a file."""
+    sources = sorted(Path(__file__).parents[1].glob("*/*.py"))
+    return b"".join(path.read_bytes() for path in sources) + get_host_cpu_features().encode()

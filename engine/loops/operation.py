@@ -4,15 +4,15 @@ Unlike `tf.numpy_function` it never takes the interpreter lock, so lanes do not 
 """
 
 import ctypes
-import functools
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numba
 import tensorflow as tf
 from llvmlite import binding
-from tensorflow.python.framework import op_def_library
+from numba.core import config
+from tensorflow.python.framework import op_def_library, op_def_registry
 
 from . import calling, products
 
@@ -23,10 +23,12 @@ _PARTS = {
     "Output": ["outputs: N * float"],
 }
 _LIBRARY = max(Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.*"), default=None)
+_registering = threading.Lock()
 
 
 def available() -> bool:
-    return _LIBRARY is not None and not vars(numba.config)["DISABLE_JIT"]
+    """False on Windows, whose TensorFlow has no such library, and with Numba turned off."""
+    return _LIBRARY is not None and not vars(config)["DISABLE_JIT"]
 
 
 def run(
@@ -37,11 +39,17 @@ def run(
     `loop` is a `helper` that leaves its inputs as they are. With `reuse`, the first output takes
     the memory of the first input if nothing else still needs that.
     """
-    _register()
-    inputs = [tf.convert_to_tensor(each) for each in inputs]
+    with _registering:
+        if op_def_registry.get(_NAME) is None:
+            _register()
+    # Nothing else holds a tensor to the shape it was traced with, and a loop would read past it.
+    inputs = [
+        tf.ensure_shape(each, each.shape) if tf.is_tensor(each) else tf.constant(each)
+        for each in inputs
+    ]
     kinds = [(each.dtype.name, each.shape.rank) for each in inputs]
     kinds += [("float32", len(shape)) for shape in shapes]
-    *_, operation, outputs = op_def_library._apply_op_helper(
+    *_, outputs = op_def_library._apply_op_helper(
         _NAME,
         name=loop.__name__.strip("_"),
         header=tf.constant([calling.entry_of(loop, tuple(kinds)), reuse], tf.int64),
@@ -57,7 +65,6 @@ def _as_tensor(shape: Sequence[Any]) -> tf.Tensor:
     return tf.cast(tf.convert_to_tensor(list(shape)), tf.int64)
 
 
-@functools.cache
 def _register() -> None:
     library = ctypes.CDLL(str(_LIBRARY))
 

@@ -1,7 +1,7 @@
-"""Matrix products of a few rows, for use inside compiled loops.
+"""Matrix products for use inside loops, where one side has few rows or few terms.
 
-A library first repacks the large operand, which for a few rows takes as long as the product. These
-read it as it lies, in tiles of 4 by 3 that stay in a processor's 16 vector registers.
+A library first repacks its operands, which then takes as long as the product. These read them as
+they lie.
 """
 
 from typing import Any
@@ -10,66 +10,74 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from .compiling import c_function, inlined, intrinsic, summing
 from .strip import MOST_ROWS, multiply_strip
-from .compiling import c_function, inlined, summing
 
 _ZERO = np.float32(0)
-_MULTIPLY = "fedsuite_multiply"
+_SYMBOL = "fedsuite_multiply"
+
+
+def link() -> None:
+    """Loops call one copy of the product by name. As a helper it would be compiled into each."""
+    function = c_function(_multiply, types.void(types.CPointer(types.intp)))
+    binding.add_symbol(_SYMBOL, function.address)
 
 
 @intrinsic
-def multiply(_: Any, out: Any, a: Any, b: Any, add: Any) -> Any:
-    """`out = a @ b`, or `+=` if `add`. The entries of a row of `out` or `b` lie side by side."""
+def multiply(_: Any, out: Any, a: Any, b: Any, addend: Any) -> Any:
+    """`out = addend + a @ b`. An `addend` of True is `out` itself, and one of False is nothing.
+
+    It reads as much of `a`'s rows and of `b` as `out` calls for. The entries of a row must lie
+    side by side, except in `a`, and an `addend` that is an array must be laid out like `out`.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        numbers = []
-        for kind, value in zip(signature.args[:3], arguments[:3], strict=True):
-            array = context.make_array(kind)(context, builder, value)
-            numbers.append(builder.ptrtoint(array.data, cgutils.intp_t))
-            numbers += [*cgutils.unpack_tuple(builder, array.strides), *cgutils.unpack_tuple(builder, array.shape)]
-        if isinstance(add, types.Array):
-            addend = builder.ptrtoint(context.make_array(add)(context, builder, arguments[3]).data, cgutils.intp_t)
+        def described(index: int) -> list[Any]:
+            array = context.make_array(signature.args[index])(context, builder, arguments[index])
+            strides, shape = (
+                cgutils.unpack_tuple(builder, t) for t in (array.strides, array.shape)
+            )
+            return [builder.ptrtoint(array.data, cgutils.intp_t), *strides, *shape]
+
+        numbers = [*described(0), *described(1), *described(2)]
+        if isinstance(addend, types.Array):
+            numbers.append(described(3)[0])
         else:
-            addend = builder.select(arguments[3], numbers[0], cgutils.intp_t(0))
-        table = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, [*numbers, addend]))
+            numbers.append(builder.select(arguments[3], numbers[0], cgutils.intp_t(0)))
+        table = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, numbers))
         pointer = builder.bitcast(table, cgutils.intp_t.as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [pointer.type])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, _MULTIPLY), [pointer])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, _SYMBOL), [pointer])
 
-    return types.void(out, a, b, types.unliteral(add)), generate
+    return types.void(out, a, b, types.unliteral(addend)), generate
 
 
 def _multiply(table: Any) -> None:
-    """`table` has the address, strides and shape of `out`, `a` and `b`, and then `add`."""
+    """`table` has the address, strides and shape of `out`, `a` and `b`; then the addend's."""
     out, out_step, rows, columns = table[0], table[1], table[3], table[4]
     a, a_step, a_across, depth = table[5], table[6], table[7], table[9]
     b, b_step, addend = table[10], table[11], table[15]
-    height = rows
+    # With a single strip no row of `b` is in the cache yet, and it is best to read few at a time.
+    height, block = MOST_ROWS, 8
     if rows > MOST_ROWS:
-        height = -(-rows // -(-rows // MOST_ROWS))
-    # Rows of `b` read at a time. With a single strip none is in the cache, and few streams are best.
-    block = 32 if rows > height else 8
+        strips = -(-rows // MOST_ROWS)
+        height, block = -(-rows // strips), 32
     for k in range(0, max(1, depth), block):
-        for row in range(0, rows, max(1, height)):
+        for row in range(0, rows, height):
             multiply_strip(
                 (out + row * out_step, out_step),
                 (a + row * a_step + k * a_across, a_step, a_across),
                 (b + k * b_step, b_step),
                 (min(height, rows - row), min(block, depth - k), columns),
-                out + row * out_step if k else addend and addend + row * out_step,
+                addend + row * out_step if addend else 0,
             )
-
-
-def link() -> None:
-    """Loops call one copy of the product by name. As a helper it would be compiled into each."""
-    binding.add_symbol(_MULTIPLY, c_function(_multiply, types.void(types.CPointer(types.intp))).address)
+        addend = out
 
 
 @summing
 def add_dots(out: Any, a: Any, b: Any) -> None:
-    """`out += a @ b.T`."""
+    """`out += a @ b.T`, in tiles of 4 by 3 sums, which fit in the registers."""
     for column in range(0, len(b), 3):
         b0, b1, b2 = _row(b, column), _row(b, column + 1), _row(b, column + 2)
         for row in range(0, len(a), 4):

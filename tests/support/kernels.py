@@ -40,12 +40,7 @@ class Comparison:
         loss, _, metrics, gradients = tf.nest.pack_sequence_as(
             self.step.output_specs, self.step.concrete.outputs
         )
-        seen, waiting = set(), [tensor.op for tensor in tf.nest.flatten((loss, metrics, gradients))]
-        while waiting:
-            if (op := waiting.pop()) not in seen:
-                seen.add(op)
-                waiting.extend(tensor.op for tensor in op.inputs)
-        return {op.type for op in seen}
+        return op_types_behind((loss, metrics, gradients))
 
     def ours(self, batch):
         variables = ModelWeights.from_model(self.model)
@@ -70,6 +65,15 @@ class Comparison:
             assert ours.shape == stock.shape
             bound = tolerance * np.abs(stock).max(initial=0) + 1e-7
             np.testing.assert_allclose(ours, stock, rtol=0, atol=bound, equal_nan=False)
+
+
+def op_types_behind(tensors):
+    seen, waiting = set(), [tensor.op for tensor in tf.nest.flatten(tensors)]
+    while waiting:
+        if (op := waiting.pop()) not in seen:
+            seen.add(op)
+            waiting.extend(tensor.op for tensor in op.inputs)
+    return {op.type for op in seen}
 
 
 def chain(input_shape, *layers, dtype="float32"):

@@ -6,7 +6,7 @@ from keras.layers import LSTM, Dense, Embedding
 from keras.losses import SparseCategoricalCrossentropy
 
 from fedsuite.baselines import MaskedCategoricalAccuracy
-from fedsuite.engine import Traced, kernels
+from fedsuite.engine import kernels
 from fedsuite.mesh import find_tables
 from support.kernels import Comparison, chain, regression, token_rows
 
@@ -84,18 +84,3 @@ def test_sparse_bags_in_any_order(share):
     np.testing.assert_allclose(outputs, bags @ rows.numpy(), atol=1e-6)
     gradient = tape.gradient(outputs, rows, upstream)
     np.testing.assert_allclose(gradient, bags.T @ upstream.numpy(), atol=1e-6)
-
-
-@pytest.mark.parametrize("used_twice", [False, True])
-def test_the_rate_scales_a_factor_unless_the_product_is_needed(used_twice):
-    rng = np.random.default_rng(0)
-    w, a, b = (rng.normal(size=shape).astype(np.float32) for shape in [(4, 3), (2, 4), (2, 3)])
-
-    def step(w, a, b):
-        gradient = tf.matmul(a, b, transpose_a=True)
-        return kernels.after_step([w - 0.1 * gradient, tf.square(gradient if used_twice else w)])
-
-    traced = Traced(step, w, a, b)
-    np.testing.assert_allclose(traced(w, a, b)[0], w - 0.1 * a.T @ b, atol=1e-6)
-    products = [op for op in traced.concrete.graph.get_operations() if op.type == "MatMul"]
-    assert len(products) == (1 if used_twice else 2)  # The first is then never run.

@@ -17,7 +17,9 @@ def test_winograd_is_a_convolution(tile, size, padding):
     kernel = rng.normal(size=(size, size, 3, 5)).astype(np.float32)
     expected = tf.nn.conv2d(images, kernel, 1, padding).numpy().transpose(1, 2, 0, 3)
     arrays = images.transpose(1, 2, 0, 3), kernel
-    found = Traced(lambda *both: winograd.convolve(*both, tile, expected.shape[:2]), *arrays)(*arrays)
+    found = Traced(lambda *both: winograd.convolve(*both, tile, expected.shape[:2]), *arrays)(
+        *arrays
+    )
     np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 
@@ -44,14 +46,25 @@ def test_convolutions(shape, options, replaced):
         comparison.check(regression(model, rows))
 
 
+@pytest.mark.parametrize(("channels", "filters"), [(50, 80), (70, 75)], ids=["kept", "in blocks"])
+def test_winograd_over_several_groups_of_tiles(channels, filters):
+    convolution = Conv2D(filters, 3, padding="same")
+    model = chain((11, 14, 2), Conv2D(channels, 1), convolution)
+    comparison = Comparison(model, regression(model, 1))
+    assert "Conv2D" not in comparison.op_types
+    for rows in (7, 50):
+        comparison.check(regression(model, rows))
+
+
 @pytest.mark.parametrize("options", [{"dilation_rate": 2}, {"groups": 2}], ids=str)
 def test_other_convolutions_are_left_to_keras(options):
     model = chain((6, 6, 2), Conv2D(4, 2, **options))
     assert "MatMul" not in Comparison(model, regression(model, 1)).op_types
 
 
-def test_a_blank_background_opens_no_gate_while_biases_are_zero():
-    model = chain((10, 10, 64), Conv2D(64, 3, activation="relu"))
+@pytest.mark.parametrize("padding", ["valid", "same"])
+def test_a_blank_background_opens_no_gate_while_biases_are_zero(padding):
+    model = chain((10, 10, 64), Conv2D(64, 3, padding=padding, activation="relu"))
     images, targets = regression(model, 2)
     images[:, :5] = 0
     comparison = Comparison(model, (images, targets))
@@ -65,8 +78,11 @@ def test_a_blank_background_opens_no_gate_while_biases_are_zero():
     [
         ({"pool_size": 2}, True),
         ({"pool_size": (3, 2), "padding": "same"}, True),
-        ({"pool_size": (2, 3)}, False),
-        ({"pool_size": 3, "strides": 2}, False),
+        ({"pool_size": (2, 3)}, True),
+        ({"pool_size": 3, "strides": 2}, True),
+        ({"pool_size": 3, "strides": (2, 1), "padding": "same"}, True),
+        ({"pool_size": 1, "strides": 3, "padding": "same"}, True),
+        ({"pool_size": 2, "dtype": "float64"}, False),
     ],
     ids=str,
 )
