@@ -50,6 +50,15 @@ def model_facts(model: Any, batch: tuple[np.ndarray, np.ndarray]) -> dict[str, f
     }
 
 
+def compile_loops(job: Job, smallest_client: int) -> None:
+    """Trains one client, so that start-up times are those of daily use, in any order of runs."""
+    spec = fs.baselines.ClientSpec(1, job.workload.batch_size)
+    task = job.task(fs.tasks, spec, fs.datasets.TestClientData)
+    process = fs.learning.build_weighted_fed_avg(task.model_fn, fs.learning.optimizers.build_sgdm())
+    records = task.datasets.train_data.create_tf_dataset_for_client(str(smallest_client))
+    process.next(process.initialize(), [task.datasets.train_preprocess_fn(records)])
+
+
 def export(job: Job) -> None:
     workload, data = job.workload, synthetic_pool(job.workload)
     words, tags = list(data.words), list(data.tags)
@@ -81,6 +90,7 @@ def export(job: Job) -> None:
         "model": model_facts(model, (x, y)),
     }
     (job.folder / "facts.json").write_text(json.dumps(facts))
+    compile_loops(job, int(np.argmin(sizes)))
 
 
 if __name__ == "__main__":

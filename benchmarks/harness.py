@@ -32,6 +32,7 @@ class Contestant:
         settings: Its arguments in each setting worth trying. The fastest setting counts.
         peer: The name of its environment, or None for this one.
         timeout: Seconds after which a run is stopped, and shown as capped.
+        first_use: Whether fedsuite finds none of its loops compiled, as after installing.
     """
 
     title: str
@@ -39,6 +40,7 @@ class Contestant:
     settings: Sequence[str] = ("",)
     peer: str | None = None
     timeout: float = 600
+    first_use: bool = False
 
     @property
     def python(self) -> str | Path:
@@ -53,6 +55,7 @@ CONTESTANTS = {
     ),
     "cli": Contestant("command line", "fedsuite"),
     "unconfigured": Contestant("no configure()", "contestants.library"),
+    "first": Contestant("first use", "contestants.library", ["--configure"], first_use=True),
     "tff": Contestant("TFF", "contestants.tff_script", ["--tff --iterator"], "tff"),
     "pfl": Contestant("pfl", "contestants.on_pfl", ["--processes", "--threads"], "pfl"),
     "fedjax": Contestant("FedJAX", "contestants.on_fedjax", ["--jit", "--pmap"], "fedjax", 30),
@@ -132,7 +135,7 @@ def run(contestant: Contestant, setting: str, job: Job, timeout: float) -> dict[
             stdout=output,
             stderr=output,
             cwd=job.folder,
-            env=_environment(),
+            env=_environment() | ({"NUMBA_CACHE_DIR": str(job.out)} if contestant.first_use else {}),
             start_new_session=True,
         )
     try:

@@ -36,7 +36,7 @@ FREE_TO_CHANGE = (
 
 def describe(experiment: Experiment, data: Mapping[str, Any], devices: str) -> dict[str, Any]:
     """The content of `run.json`."""
-    packages = ("fedsuite", "tensorflow", "keras", "numpy")
+    packages = ("fedsuite", "tensorflow", "keras", "numpy", "numba")
     versions = {name: importlib.metadata.version(name) for name in packages}
     return {
         "format_version": FORMAT_VERSION,
