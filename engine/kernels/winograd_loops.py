@@ -144,8 +144,8 @@ def _runs(array: Any) -> Any:
 
 @helper
 def _flip(kernel: Any, start: int, size: int, flipped: Any) -> None:
-    for y, x, column in np.ndindex(flipped.shape[:3]):
-        for row in range(size):
+    for y, x, row in np.ndindex(len(kernel), len(kernel), size):
+        for column in range(kernel.shape[3]):
             flipped[y, x, column, row] = kernel[y, x, start + row, column]
 
 
