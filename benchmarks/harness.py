@@ -135,7 +135,8 @@ def run(contestant: Contestant, setting: str, job: Job, timeout: float) -> dict[
             stdout=output,
             stderr=output,
             cwd=job.folder,
-            env=_environment() | ({"NUMBA_CACHE_DIR": str(job.out)} if contestant.first_use else {}),
+            env=_environment()
+            | ({"NUMBA_CACHE_DIR": str(job.out)} if contestant.first_use else {}),
             start_new_session=True,
         )
     try:

@@ -49,9 +49,9 @@ def _cross_entropy(logits: Any, entries: Any) -> Any:
     gaps = tf.gather(peaks, rows) - tf.gather_nd(logits, entries)
 
     def gradient(upstream: Any) -> tuple[tf.Tensor, None]:
-        scales = tf.math.unsorted_segment_sum(upstream, rows, count) / totals
-        upstream = tf.reshape(upstream, [tf.size(rows)])
-        inputs = [logits, peaks, scales, tf.reshape(entries, [-1, 2]), upstream]
+        listed, upstream = tf.reshape(entries, [-1, 2]), tf.reshape(upstream, [-1])
+        scales = tf.math.unsorted_segment_sum(upstream, listed[:, 0], count) / totals
+        inputs = [logits, peaks, scales, listed, upstream]
         return loops.run(_gradient, inputs, [count, logits.shape[1]])[0], None
 
     return gaps + tf.gather(tf.math.log(totals), rows), gradient
@@ -92,6 +92,7 @@ def _count_hits(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None
 
 @loops.helper
 def _find_peaks(logits: Any, peaks: Any, columns: Any) -> None:
+    """`argmax`, which can stop at the peak: the likeliest tokens have the lowest ids."""
     for row in range(len(logits)):
         column = 0
         while column < logits.shape[1] - 1 and logits[row, column] < peaks[row]:

@@ -28,7 +28,7 @@ def link() -> None:
 def multiply(_: Any, out: Any, a: Any, b: Any, addend: Any) -> Any:
     """`out = addend + a @ b`. An `addend` of True is `out` itself, and one of False is nothing.
 
-    It reads as much of `a`'s rows and of `b` as `out` calls for. The entries of a row must lie
+    `a` may have more rows and `b` more of both than are needed. The entries of a row must lie
     side by side, except in `a`, and an `addend` that is an array must be laid out like `out`.
     """
 
