@@ -282,7 +282,7 @@ def _on_one_core() -> Iterator[None]:
 
 
 def lanes(benches: Sequence[Bench]) -> str:
-    """A lone lane borrows the idle core for some operations, so it is also timed without one."""
+    """A lone lane may borrow the idle core, so it is also timed without one."""
 
     rows = []
     for bench in benches:
