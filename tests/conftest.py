@@ -1,3 +1,4 @@
+import random
 import signal
 from pathlib import Path
 
@@ -8,6 +9,12 @@ import fedsuite
 fedsuite.configure(logical_cpus=4)
 # A shell's background job starts with Ctrl-C ignored, and several tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def same_first_weights():
+    """Keras's initializers take their seeds from `random`, whatever ran before."""
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -83,6 +83,7 @@ def with_scratch(size, out):
     out[:] = scratch[size[0] // 2 :].sum()
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(("scratch", "output"), [(2**58, 1), (1, 2**58)])
 def test_running_out_of_memory_is_an_error(scratch, output):
     size = tf.TensorSpec([], tf.int64)
